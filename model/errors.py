@@ -1,0 +1,45 @@
+"""Failures that a user can mend. Each message is one line that names the cause."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import ValidationError
+
+from model.text import printable
+
+
+class UserError(Exception):
+    """A wrong call: a bad recipe, bundle, folder, device or option."""
+
+
+class UnreadableImage(Exception):
+    """One input cannot be read. The others can still be answered."""
+
+
+class OversizedImage(UnreadableImage):
+    """An input is past the limit on bytes or on pixels."""
+
+
+def faults(error: ValidationError) -> str:
+    """Every rejected key and the reason, on one line."""
+    lines = []
+    for fault in error.errors():
+        key = ".".join(map(str, fault["loc"]))
+        reason = "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
+        lines.append(f"{key}: {reason}" if key else reason)
+    return "; ".join(lines)
+
+
+@contextmanager
+def exit_on_user_error() -> Iterator[None]:
+    """For a command's outermost frame: one line on standard error and status 2, in place of a traceback."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (UserError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error)
+        print(f"howsure: {printable(cause)}", file=sys.stderr)
+        raise SystemExit(2) from None

@@ -1,0 +1,26 @@
+"""`howsure train` for torchrun, and for a machine that has no Gradio: `python -m training RECIPE ...`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from model.errors import exit_on_user_error
+from training.command import train_command
+
+
+def main(
+    recipe: str,
+    data: Annotated[str, typer.Option()],
+    out: Annotated[Path, typer.Option()],
+    overrides: Annotated[list[str] | None, typer.Option("--set")] = None,
+    unrelated: str | None = None,
+    device: str | None = None,
+) -> None:
+    """Train a model. The arguments are those of `howsure train`."""
+    with exit_on_user_error():
+        train_command(recipe, data, out, overrides or [], unrelated, device)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,52 @@
+"""One epoch of augmented batches, made on the device that holds the data."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from model.views import as_images
+from training.augmentation import augment, shrink
+from training.cutmix import cutmix
+from training.focal_loss import smooth_labels
+from training.processes import Process
+from training.recipe import Recipe
+from training.splits import TrainingData
+
+
+class Batches:
+    def __init__(self, data: TrainingData, recipe: Recipe, process: Process) -> None:
+        self.recipe, self.process, self.classes = recipe, process, len(data.classes)
+        self.pixels, self.labels = data.train.pixels.to(process.device), data.train.labels.to(process.device)
+        self.unrelated = None if data.unrelated is None else data.unrelated.to(process.device)
+        # The images that are left over are spread over the batches, so that none is too small for BatchNorm.
+        self.per_epoch = max(1, len(self.labels) // recipe.batch_size)
+        self.total = self.per_epoch * recipe.epochs
+
+    def epoch(self, number: int) -> Iterator[tuple[int, Tensor, Tensor]]:
+        """This process's share of each batch of epoch 0, 1, ...: the run's step, images and soft labels."""
+        rank, device = self.process.rank, self.process.device
+        generator = np.random.default_rng([self.recipe.seed, number])
+        order = torch.from_numpy(generator.permutation(len(self.labels))).to(device)
+        torch.manual_seed(int(generator.integers(2**31)) + rank)
+        for step, rows in enumerate(order.tensor_split(self.per_epoch), number * self.per_epoch):
+            yield step, *self._batch(rows[rank :: self.process.count], number, step / self.total)
+
+    def _batch(self, rows: Tensor, epoch: int, progress: float) -> tuple[Tensor, Tensor]:
+        settings = self.recipe.augmentation
+        # Each image alternates between its two mirrorings, which repeats less than a coin toss does.
+        images = augment(as_images(self.pixels[rows]), settings, mirrored=(rows + epoch) % 2 == 1)
+        targets = smooth_labels(functional.one_hot(self.labels[rows], self.classes).float(), self.recipe.loss.smoothing)
+        if settings.cutmix:
+            images, targets = cutmix(images, targets, settings.cutmix)
+        extra = round(len(rows) * self.recipe.unrelated.share)
+        if self.unrelated is not None and extra and progress >= self.recipe.unrelated.start:
+            # Outlier exposure (Hendrycks et al., arXiv 1812.04606): an unrelated image should favour no class.
+            drawn = self.unrelated[torch.randint(len(self.unrelated), (extra,), device=rows.device)]
+            images = torch.cat([images, augment(as_images(drawn), settings)])
+            targets = torch.cat([targets, targets.new_full((extra, self.classes), 1 / self.classes)])
+        if progress < settings.small_until:
+            images = shrink(images)
+        return images.contiguous(memory_format=torch.channels_last), targets

@@ -1,0 +1,84 @@
+"""The training loop."""
+
+import math
+import time
+from pathlib import Path
+
+import torch
+from torch.nn import functional
+
+from model.architecture import build_network
+from model.device import computing_in, fast_dtype
+from model.errors import UserError
+from model.familiarity import Familiarity
+from model.metadata import Epoch
+from model.network import Network
+from model.scorer import Scorer
+from model.se_resnet import SEResNet
+from model.views import as_images
+from training.batches import Batches
+from training.checkpoint import RunState, restore, save_checkpoint
+from training.focal_loss import focal_loss
+from training.optimizers import build_optimizers, rate_factor
+from training.processes import Process
+from training.progress import Progress
+from training.splits import Split, TrainingData
+
+WHITENING_PIXELS = 2_000_000
+
+
+def fit_network(
+    state: RunState, data: TrainingData, checkpoint: Path, process: Process, progress: Progress
+) -> tuple[Network, list[Epoch]]:
+    """Train the epochs that `state` has not seen yet, with a checkpoint after each."""
+    recipe, curve, device = state.recipe, list(state.curve), process.device
+    torch.manual_seed(recipe.seed)
+    network = build_network(recipe.network, len(data.classes), recipe.image_size)
+    if isinstance(network, SEResNet):
+        network.stem.fit(as_images(data.train.pixels[: WHITENING_PIXELS // recipe.image_size**2]))
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizers = build_optimizers(network, recipe.optimizer)
+    if curve:
+        restore(checkpoint, network, optimizers)
+    forward, batches, dtype = process.synchronised(network), Batches(data, recipe, process), fast_dtype(device)
+
+    with progress.task("Training", batches.total, len(curve) * batches.per_epoch) as advance:
+        for epoch in range(len(curve), recipe.epochs):
+            started, total_loss = time.perf_counter(), torch.zeros((), device=device)
+            for step, images, targets in batches.epoch(epoch):
+                with computing_in(dtype, device):
+                    logits = forward(images)
+                loss = focal_loss(logits, targets, recipe.loss.gamma)
+                loss.backward()
+                for optimizer in optimizers:
+                    for group in optimizer.param_groups:
+                        group["lr"] = optimizer.defaults["lr"] * rate_factor(step, batches.total, recipe.optimizer)
+                    optimizer.step()
+                    optimizer.zero_grad()
+                total_loss += loss.detach()
+                advance(1)
+            train_loss = total_loss.item() / batches.per_epoch
+            speed = len(data.train) / (time.perf_counter() - started)
+            held_out_loss, accuracy = _validate(network, data.held_out, len(data.classes), device)
+            if not math.isfinite(train_loss + held_out_loss):
+                raise UserError(f"training diverged in epoch {epoch + 1}; lower the optimizer's rates")
+            row = Epoch(
+                number=epoch + 1,
+                train_loss=round(train_loss, 5),
+                held_out_loss=round(held_out_loss, 5),
+                held_out_accuracy=round(accuracy, 5),
+                seconds=round(time.perf_counter() - started, 2),
+                images_per_second=round(speed, 1),
+            )
+            curve.append(row)
+            if process.leads:
+                save_checkpoint(checkpoint, state.model_copy(update={"curve": curve}), network, optimizers)
+            progress.epoch(row)
+    return network.eval(), curve
+
+
+def _validate(network: Network, held_out: Split, classes: int, device: torch.device) -> tuple[float, float]:
+    scorer = Scorer(network, Familiarity(network.widths, classes), 1, device, fast_dtype(device))
+    logits = scorer.score(held_out.pixels).logits
+    accuracy = (logits.argmax(-1) == held_out.labels).float().mean().item()
+    return functional.cross_entropy(logits, held_out.labels).item(), accuracy
