@@ -9,10 +9,12 @@ import torch
 
 from model.bundle import Bundle, load_bundle
 from model.device import fast_dtype, pick_device
+from model.explanation import Examination, evidence_maps
 from model.images import read_image
-from model.prediction import Prediction, predictions
+from model.prediction import Prediction, calibrated, predictions
 from model.preprocessing import Pixels
-from model.scorer import Scorer
+from model.scorer import Scorer, Scores
+from model.views import as_images
 
 
 class Classifier:
@@ -36,3 +38,15 @@ class Classifier:
         if not pixels:
             return []
         return predictions(self.scorer.score(torch.from_numpy(np.stack(pixels))), self.metadata)
+
+    @torch.no_grad()
+    def examine(self, pixels: Pixels) -> Examination:
+        """The answer and its evidence, from one pass through the network."""
+        logits, familiarity, last_maps = self.scorer(as_images(torch.tensor(pixels[None], device=self.device)))
+        scores = Scores(logits.cpu(), familiarity.cpu())
+        return Examination(
+            prediction=predictions(scores, self.metadata)[0],
+            probabilities=calibrated(scores.logits[0], self.metadata.calibration.temperature).tolist(),
+            raw_probabilities=calibrated(scores.logits[0], 1).tolist(),
+            evidence=evidence_maps(self.scorer.network, last_maps[0]),
+        )

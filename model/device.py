@@ -36,12 +36,15 @@ def computing_in(dtype: torch.dtype, device: torch.device) -> AbstractContextMan
     return torch.autocast(device.type, dtype if reduced else None, enabled=reduced)
 
 
-def describe(device: torch.device) -> str:
+def describe(device: torch.device, dtype: torch.dtype) -> str:
     if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    if device.type == "mps":
-        return "Apple GPU"
-    return f"{platform.machine()} CPU with {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
+        name = torch.cuda.get_device_name(device)
+    elif device.type == "mps":
+        name = "Apple GPU"
+    else:
+        name = f"{platform.machine()} CPU with {torch.backends.cpu.get_cpu_capability()}"
+        name += f", threads: {torch.get_num_threads()}"
+    return f"{name}, {str(dtype).removeprefix('torch.')}"
 
 
 def keep_freed_memory() -> None:

@@ -23,9 +23,7 @@ TOO_MANY_BYTES = f"the file is over the limit of {MAX_BYTES // 10**6} MB"
 TOO_MANY_PIXELS = f"the image is over the limit of {MAX_PIXELS // 10**6} megapixels"
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF")
 FORMAT_NAMES = "JPEG, PNG, WebP, AVIF, HEIC, GIF, BMP or TIFF"
-SUFFIXES = frozenset(
-    f".{name}" for name in "jpg jpeg jpe jfif mpo png apng webp avif heic heif hif gif bmp dib tif tiff".split()
-)
+SUFFIXES = frozenset(".jpg .jpeg .jpe .jfif .png .webp .avif .heic .heif .hif .gif .bmp .tif .tiff".split())  # noqa: SIM905
 # Pictures shrink to no less than this on their short side: ample for the largest network input and for display.
 KEPT_SIDE = 336
 # A decode costs up to 12 bytes a pixel, so those past this size take turns.

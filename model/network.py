@@ -23,6 +23,11 @@ class Network(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.features(images)[-1])
 
+    def contributions(self, last: Tensor) -> Tensor:
+        """(N, C, h, w) -> (N, classes, h, w): activation times each logit's gradient, summed over channels."""
+        gradients = torch.func.jacrev(lambda maps: self.head(maps).sum(0))(last)
+        return torch.einsum("knchw,nchw->nkhw", gradients, last)
+
 
 class ConvNorm(nn.Module):
     """Convolution, an optional max-pool, then BatchNorm. Pooling first leaves a quarter as much to normalise."""

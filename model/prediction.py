@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from model.metadata import Calibration, Metadata
@@ -29,9 +30,9 @@ class ClassProbability(Record):
 
 
 class Prediction(Record):
-    verdict: Verdict
-    prediction_set: list[str]
-    top: list[ClassProbability]
+    verdict: Verdict = Field(description="confident, uncertain, or unfamiliar where the image is like no class.")
+    prediction_set: list[str] = Field(description="The classes that cannot be ruled out, likeliest first. Never empty.")
+    top: list[ClassProbability] = Field(description="The five likeliest classes, each a label and a probability.")
 
 
 class Judgement(NamedTuple):

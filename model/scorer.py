@@ -28,11 +28,11 @@ class Scorer(nn.Module):
         self.views, self.device, self.dtype = views, device, dtype
         for unit in [module for module in self.network.modules() if isinstance(module, ConvNorm)]:
             unit.fold()
-        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.eval().requires_grad_(False)
         for module in self.network.modules():
             if isinstance(module, nn.Conv2d):
                 module.to(dtype)  # once, where autocast would do it in every call
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def batch_size(self, side: int) -> int:
         return max(1, PIXELS_A_PASS * (16 if self.device.type == "cuda" else 1) // (self.views * side * side))

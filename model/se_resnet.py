@@ -100,3 +100,7 @@ class SEResNet(Network):
 
     def head(self, last: Tensor) -> Tensor:
         return self.classify(self.dropout(functional.adaptive_avg_pool2d(last, 1).flatten(1)))
+
+    def contributions(self, last: Tensor) -> Tensor:
+        """The head is linear, so its weights are the gradient (Zhou et al., arXiv 1512.04150)."""
+        return torch.einsum("kc,nchw->nkhw", self.classify.weight, last) / last[0, 0].numel()

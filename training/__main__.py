@@ -1,9 +1,13 @@
 """`howsure train` for torchrun, and for a machine that has no Gradio: `python -m training RECIPE ...`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+# `-m` searches the working folder first, where the user may have a `model.py` of their own.
+sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
 from model.errors import exit_on_user_error
 from training.command import train_command

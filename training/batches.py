@@ -12,7 +12,7 @@ from training.augmentation import augment, shrink
 from training.cutmix import cutmix
 from training.focal_loss import smooth_labels
 from training.processes import Process
-from training.recipe import Recipe
+from training.recipe import Augmentation, Recipe
 from training.splits import TrainingData
 
 
@@ -21,6 +21,7 @@ class Batches:
         self.recipe, self.process, self.classes = recipe, process, len(data.classes)
         self.pixels, self.labels = data.train.pixels.to(process.device), data.train.labels.to(process.device)
         self.unrelated = None if data.unrelated is None else data.unrelated.to(process.device)
+        self.augmentation = recipe.augmentation if recipe.augmentation.enabled else Augmentation(flip=False, shift=0)
         # The images that are left over are spread over the batches, so that none is too small for BatchNorm.
         self.per_epoch = max(1, len(self.labels) // recipe.batch_size)
         self.total = self.per_epoch * recipe.epochs
@@ -35,7 +36,7 @@ class Batches:
             yield step, *self._batch(rows[rank :: self.process.count], number, step / self.total)
 
     def _batch(self, rows: Tensor, epoch: int, progress: float) -> tuple[Tensor, Tensor]:
-        settings = self.recipe.augmentation
+        settings = self.augmentation
         # Each image alternates between its two mirrorings, which repeats less than a coin toss does.
         images = augment(as_images(self.pixels[rows]), settings, mirrored=(rows + epoch) % 2 == 1)
         targets = smooth_labels(functional.one_hot(self.labels[rows], self.classes).float(), self.recipe.loss.smoothing)

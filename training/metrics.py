@@ -54,12 +54,12 @@ def matthews(confusion: Integers) -> float:
     return float((confusion.trace() * total - true @ said) / spread) if spread else 0.0
 
 
-def bootstrap(figures: Callable[[Integers], Mapping[str, float]], count: int) -> dict[str, Estimate]:
-    """`figures` takes row numbers. It is called on all rows for the values, and on resamples for the intervals."""
+def bootstrap(figures: Callable[..., Mapping[str, float]], *counts: int) -> dict[str, Estimate]:
+    """`figures` takes row numbers for each sample: all rows for the values, and resamples for the intervals."""
     generator = np.random.default_rng(0)
-    draws = [figures(generator.integers(count, size=count)) for _ in range(RESAMPLES)]
+    draws = [figures(*(generator.integers(count, size=count) for count in counts)) for _ in range(RESAMPLES)]
     estimates = {}
-    for name, value in figures(np.arange(count)).items():
+    for name, value in figures(*map(np.arange, counts)).items():
         low, high = np.percentile([draw[name] for draw in draws], [2.5, 97.5])
         estimates[name] = Estimate(value=value, low=low, high=high)
     return estimates

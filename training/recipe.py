@@ -27,6 +27,7 @@ class Data(Record):
 
 
 class Augmentation(Record):
+    enabled: bool = True
     flip: bool = True
     shift: float = Field(default=0.0625, ge=0, le=0.5)
     turn: bool = False
@@ -45,7 +46,7 @@ class Loss(Record):
 
 class Optimizer(Record):
     kind: Literal["muon", "adamw", "adam"] = "muon"
-    rate: float = Field(default=0.004, gt=0)
+    rate: float = Field(default=0.01, gt=0)
     muon_rate: float = Field(default=0.035, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
     schedule: Literal["linear", "cosine", "constant"] = "linear"

@@ -30,7 +30,7 @@ def train(
     process.agree(state, "recipe, images and checkpoint; --out must be a folder that they share")
     out.mkdir(parents=True, exist_ok=True)
 
-    hardware = f"{describe(process.device)}, {str(fast_dtype(process.device)).removeprefix('torch.')}"
+    hardware = describe(process.device, fast_dtype(process.device))
     hardware += f", {process.count} processes" if process.count > 1 else ""
     sizes = f"{len(data.classes)} classes, {len(data.train):,} training and {len(data.held_out):,} held-out images"
     progress.note(f"{sizes}; {hardware}")

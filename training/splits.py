@@ -107,7 +107,11 @@ def load_training_data(source: str, unrelated: str | None, recipe: Recipe, progr
     strangers = list_unrelated(unrelated, recipe.unrelated.leave_out) if unrelated else None
 
     def read(listing: Listing | None) -> list[Example]:
-        return read_examples(listing.grouped(recipe.data.groups), recipe.preprocessing, recipe.seed, progress) if listing else []
+        return (
+            read_examples(listing.grouped(recipe.data.groups), recipe.preprocessing, recipe.seed, progress)
+            if listing
+            else []
+        )
 
     pool = distinct(read(listings.get("train") or listings["all"]), progress)
     classes = sorted({example.label for example in pool})

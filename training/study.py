@@ -1,0 +1,89 @@
+"""A study: a base recipe, and pairs of runs that differ in one setting."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError
+
+from model.errors import UserError, faults
+from model.record import Record
+from training import recipe as recipes
+from training.recipe import Recipe, flatten, read_toml, resolve
+
+BUILT_IN = recipes.BUILT_IN / "studies"
+
+
+class PairSpec(Record):
+    name: str
+    on: dict[str, Any] = {}
+    off: dict[str, Any] = {}
+
+
+class StudySpec(Record):
+    recipe: str | None = None
+    seeds: list[int] = []
+    watch: tuple[str, str] | None = None  # two classes whose mix-ups are counted
+    base: dict[str, Any] = {}
+    pairs: list[PairSpec] = Field(min_length=1)
+    also: dict[str, dict[str, Any]] = {}  # runs that are listed but not paired, and so may change anything
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    setting: str
+    on: str  # these two are keys of `Study.variants`
+    off: str
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    seeds: list[int]
+    watch: tuple[str, str] | None
+    variants: dict[str, Recipe]  # each distinct recipe once
+    pairs: list[Pair]
+
+    def runs(self, variant: str) -> dict[str, Recipe]:
+        """A recipe for each seed, under the name of its folder. A changed recipe gets a new one."""
+        seeded = [self.variants[variant].model_copy(update={"seed": seed}) for seed in self.seeds]
+        return {f"seed{r.seed}-{hashlib.sha256(r.model_dump_json().encode()).hexdigest()[:10]}": r for r in seeded}
+
+
+def load_study(name: str, seeds: list[int] | None = None) -> Study:
+    try:
+        spec = StudySpec.model_validate(read_toml(name, BUILT_IN, "study"))
+    except ValidationError as error:
+        raise UserError(f"study {name}: {faults(error)}") from error
+    table: dict[str, Any] = {}
+    if spec.recipe:
+        beside = Path(name).parent / spec.recipe
+        table = read_toml(str(beside) if beside.is_file() else spec.recipe, recipes.BUILT_IN, "recipe")
+    base = resolve(f"of study {name}", table, flatten(spec.base))
+    variants = {"base": base}
+
+    def variant(label: str, changes: Mapping[str, Any]) -> str:
+        changed = resolve(f"'{label}' of study {name}", table, flatten(spec.base) | flatten(changes))
+        if shared := [key for key in base.differences(changed) if key == "seed" or key.startswith("data.")]:
+            raise UserError(f"study {name}: '{label}' changes {shared[0]}, but all runs must share their images")
+        if label in variants:
+            raise UserError(f"study {name}: the name '{label}' is used twice")
+        known = next((key for key, other in variants.items() if other == changed), label)
+        variants[known] = changed
+        return known
+
+    pairs = []
+    for pair in spec.pairs:
+        on, off = variant(f"{pair.name} on", pair.on), variant(f"{pair.name} off", pair.off)
+        settings = variants[on].differences(variants[off])
+        if len(settings) != 1:
+            changes = ", ".join(settings) or "nothing"
+            raise UserError(f"study {name}: pair '{pair.name}' must change exactly one setting, and changes {changes}")
+        pairs.append(Pair(pair.name, settings[0], on, off))
+    for label, changes_of_run in spec.also.items():
+        variant(label, changes_of_run)
+    chosen = [resolve(f"of study {name}", {}, {"seed": seed}).seed for seed in seeds or spec.seeds or [base.seed]]
+    return Study(Path(name).stem, list(dict.fromkeys(chosen)), spec.watch, variants, pairs)
