@@ -12,7 +12,7 @@ from model.errors import UserError
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND_LINE_ONLY = ("cli.py", "predict.py", "export.py", "staging.py", "spaces_hub.py", "space_card.md")
-NOT_FOR_SERVING = {"torchvision", "scipy", "typer", "rich", "huggingface-hub"}
+NOT_FOR_SERVING = {"torchvision", "scipy", "filelock", "typer", "rich", "huggingface-hub"}
 ZERO_GPU_TORCH = "torch>=2.8,<2.14"  # all that ZeroGPU takes; the other hardware takes it too
 
 

@@ -37,8 +37,13 @@ class Batches:
 
     def _batch(self, rows: Tensor, epoch: int, progress: float) -> tuple[Tensor, Tensor]:
         settings = self.augmentation
+
+        def changed(pixels: Tensor, mirrored: Tensor | None = None) -> Tensor:
+            images = augment(as_images(pixels), settings, mirrored)
+            return shrink(images) if progress < settings.small_until else images
+
         # Each image alternates between its two mirrorings, which repeats less than a coin toss does.
-        images = augment(as_images(self.pixels[rows]), settings, mirrored=(rows + epoch) % 2 == 1)
+        images = changed(self.pixels[rows], mirrored=(rows + epoch) % 2 == 1)
         targets = smooth_labels(functional.one_hot(self.labels[rows], self.classes).float(), self.recipe.loss.smoothing)
         if settings.cutmix:
             images, targets = cutmix(images, targets, settings.cutmix)
@@ -46,8 +51,6 @@ class Batches:
         if self.unrelated is not None and extra and progress >= self.recipe.unrelated.start:
             # Outlier exposure (Hendrycks et al., arXiv 1812.04606): an unrelated image should favour no class.
             drawn = self.unrelated[torch.randint(len(self.unrelated), (extra,), device=rows.device)]
-            images = torch.cat([images, augment(as_images(drawn), settings)])
+            images = torch.cat([images, changed(drawn)])
             targets = torch.cat([targets, targets.new_full((extra, self.classes), 1 / self.classes)])
-        if progress < settings.small_until:
-            images = shrink(images)
         return images.contiguous(memory_format=torch.channels_last), targets

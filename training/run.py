@@ -1,6 +1,11 @@
 """One training run, from a recipe and a source to a bundle. Starting it again resumes it."""
 
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from model.bundle import METADATA_FILE, WEIGHTS_FILE, save_bundle
 from model.device import describe, fast_dtype
@@ -12,6 +17,7 @@ from training.loop import fit_network
 from training.processes import Process
 from training.progress import Progress
 from training.recipe import Recipe
+from training.sources import cache_folder
 from training.splits import load_training_data
 
 
@@ -19,6 +25,27 @@ def train(
     recipe: Recipe, source: str, out: Path, unrelated: str | None, process: Process, progress: Progress
 ) -> Metadata | None:
     """Returns what was written, in the process that wrote it."""
+    with _claimed(out) if process.leads else nullcontext():
+        return _train(recipe, source, out, unrelated, process, progress)
+
+
+@contextmanager
+def _claimed(out: Path) -> Iterator[None]:
+    """Until a first epoch ends, nothing in `out` shows that a run is under way. The lock dies with its process."""
+    lock = FileLock(cache_folder() / "locks" / hashlib.sha256(bytes(out.resolve())).hexdigest())
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"another training run is writing to {out}; wait for it, or choose another --out") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _train(
+    recipe: Recipe, source: str, out: Path, unrelated: str | None, process: Process, progress: Progress
+) -> Metadata | None:
     checkpoint = out / CHECKPOINT_FILE
     earlier = _interrupted_run(out, recipe)
     data = load_training_data(source, unrelated, recipe, progress)

@@ -1,0 +1,83 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from howsure.cli import main
+from model.classifier import Classifier
+from tests.pictures import class_folders
+from tests.running import serving, train_tiny
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+# Legal folder names that a page, a template or a spreadsheet could take for code.
+ODD_CLASSES = ["<img src=x onerror=alert(1)>", "=1+1 ${7*7} {{7*7}} é"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_settings(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("HOWSURE_", "GRADIO_", "HF_"))]:
+            if name != "HOWSURE_TEST_DATA":
+                patch.delenv(name)
+        patch.setenv("HOWSURE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("HOWSURE_TEST_DATA")
+    if not folder:
+        pytest.skip("no real images: HOWSURE_TEST_DATA is not set (see docs/development.md)")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    return Classifier.load(device="cpu")
+
+
+@pytest.fixture(scope="session")
+def blots(tmp_path_factory):
+    return class_folders(tmp_path_factory.mktemp("blots"), {"red": 60, "green": 60, "blue": 40})
+
+
+@pytest.fixture(scope="session")
+def blot_model(blots, tmp_path_factory):
+    out = tmp_path_factory.mktemp("blot-model")
+    train_tiny(blots, out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def odd_blots(tmp_path_factory):
+    return class_folders(tmp_path_factory.mktemp("odd"), dict.fromkeys(ODD_CLASSES, 30))
+
+
+@pytest.fixture(scope="session")
+def odd_model(odd_blots, tmp_path_factory):
+    out = tmp_path_factory.mktemp("odd-model")
+    train_tiny(odd_blots, out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("server")) as running:
+        yield running
+
+
+@pytest.fixture
+def howsure(monkeypatch, capsys):
+    """Run the command line in this process: (status, standard output, standard error)."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["howsure", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code or 0, *capsys.readouterr()
+
+    return run

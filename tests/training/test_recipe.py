@@ -1,0 +1,39 @@
+import pytest
+
+from model.errors import UserError
+from tests.running import ROOT
+from training.recipe import BUILT_IN, Recipe, load_recipe
+
+
+@pytest.mark.parametrize(
+    ("setting", "named"),
+    [
+        ("epocs=3", "epocs: unknown key"),
+        ("network.width=3", "network.width: unknown key"),
+        ("epochs.x=3", "epochs.x: unknown key"),
+        ("epochs=0", "epochs: "),
+        ("epochs=true", "epochs: "),
+        ("image_size=225", "image_size: .*224"),
+        ("loss.gamma=nan", "loss.gamma: "),
+        ("optimizer.kind=sgd", "optimizer.kind: .*muon"),
+        ("epochs", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_named(setting, named):
+    with pytest.raises(UserError, match=named):
+        load_recipe("quick", [setting])
+
+
+def test_an_unknown_recipe_lists_the_built_in_ones():
+    with pytest.raises(UserError, match=r"best.*quick"):
+        load_recipe("quik")
+
+
+def test_a_recipe_saved_by_notepad_is_the_same_recipe(tmp_path):
+    (tmp_path / "mine.toml").write_text((BUILT_IN / "best.toml").read_text(), encoding="utf-8-sig", newline="\r\n")
+    assert load_recipe(str(tmp_path / "mine.toml")) == load_recipe("best")
+
+
+def test_the_manual_names_every_setting():
+    manual = (ROOT / "docs" / "training.md").read_text()
+    assert [key for key in Recipe().settings() | load_recipe("compact").settings() if f"`{key}`" not in manual] == []
