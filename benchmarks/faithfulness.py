@@ -55,8 +55,8 @@ def faithfulness(bundle: Bundle, pixels: Tensor) -> Faithfulness:
         if isinstance(layer, nn.Conv2d | nn.Linear):
             layer.weight.data = torch.randn_like(layer.weight) * layer.weight.std()
     _, scrambled = _evidence(Classifier(dataclasses.replace(bundle, network=network), classifier.device), pixels)
-    centred = (m.flatten(1) - m.mean((1, 2))[:, None] for m in (for_pair(evidence), for_pair(scrambled)))
-    correlation = functional.cosine_similarity(*centred).mean().item()
+    real, other = (m.flatten(1) - m.mean((1, 2))[:, None] for m in (for_pair(evidence), for_pair(scrambled)))
+    correlation = functional.cosine_similarity(real, other).mean().item()
     return Faithfulness(for_pair(logits).mean().item(), cut_by(marked), cut_by(moved), correlation)
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -54,13 +55,14 @@ LISTINGS = {"table": table_lines, "jsonl": jsonl_lines, "csv": csv_lines}
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + printable(text)
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+
+    In much of Europe it also starts a new cell at a semicolon.
+    """
+    return re.sub(r"(^|;)(?=[\s\"]*[-=+@])", r"\1'", printable(text))
 
 
 def _csv_line(cells: Sequence[str]) -> str:
     line = io.StringIO()
-    # A spreadsheet in much of Europe splits at semicolons, and could find a formula after one.
-    quoting = csv.QUOTE_ALL if any(";" in cell for cell in cells) else csv.QUOTE_MINIMAL
-    csv.writer(line, lineterminator="", quoting=quoting).writerow(cells)
+    csv.writer(line, lineterminator="").writerow(cells)
     return line.getvalue()

@@ -63,7 +63,7 @@ def build_page(engine: Engine, uploads: Uploads) -> gr.Blocks:
             raise gr.Error(str(error), print_exception=False) from None
         return engine.predict(pixels).result().model_dump(mode="json")
 
-    with gr.Blocks(title="howsure", analytics_enabled=False) as page:
+    with gr.Blocks(title="howsure", analytics_enabled=False, fill_width=True) as page:
         _html(render("heading.html", max_bytes=MAX_BYTES, oversized=OVERSIZED))
         with gr.Tab("One photo"), gr.Row():
             with gr.Column(scale=2, min_width=300):
@@ -88,6 +88,7 @@ def build_page(engine: Engine, uploads: Uploads) -> gr.Blocks:
             card,
             preprocess=False,
             show_progress="minimal",
+            scroll_to_output=True,
             concurrency_limit=4,
             api_name="page",
             api_visibility="undocumented",
@@ -113,7 +114,9 @@ def build_page(engine: Engine, uploads: Uploads) -> gr.Blocks:
 
 
 def _html(content: str, name: str | None = None, min_height: int | None = None) -> gr.HTML:
-    return gr.HTML(content, elem_id=name, elem_classes="howsure", apply_default_css=False, min_height=min_height)
+    return gr.HTML(
+        content, elem_id=name, elem_classes="howsure", apply_default_css=False, padding=False, min_height=min_height
+    )
 
 
 def _name(upload: Upload) -> str:

@@ -21,7 +21,6 @@ from model.bundle import load_bundle
 from model.classifier import Classifier
 from model.errors import UserError
 from model.images import MAX_BYTES
-from model.markup import SHARED_TEMPLATES
 
 
 def serve(
@@ -40,7 +39,7 @@ def serve(
         print(f"howsure is at {address} (device: {engine.device_name}). Ctrl+C stops it.", flush=True)
         while not stop.wait(0.2):
             pass
-        page.server.force_exit = True  # an open page holds its connection for ever
+        page.server.config.timeout_graceful_shutdown = 2  # a container is given only seconds to stop
         page.close(verbose=False)
 
 
@@ -71,7 +70,6 @@ def _launch(page: gr.Blocks, engine: Engine, uploads: Uploads, settings: Setting
         pwa=False,
         footer_links=[],
         theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
-        css_paths=[SHARED_TEMPLATES / "charts.css", FOLDER / "page.css"],
         head=render("head.html"),
         favicon_path=FOLDER / "icon.svg",
         quiet=True,

@@ -15,7 +15,9 @@ class Settings:
     password: str | None = field(repr=False)
 
 
-def read_settings(model: str | None, device: str | None, host: str | None, port: int | None) -> Settings:
+def read_settings(
+    model: str | None = None, device: str | None = None, host: str | None = None, port: int | None = None
+) -> Settings:
     chosen_port = _variable("HOWSURE_PORT", "GRADIO_SERVER_PORT") if port is None else str(port)
     if chosen_port and not (chosen_port.isdecimal() and 0 < int(chosen_port) < 2**16):
         raise UserError(f"the port must be a number from 1 to 65535, not '{chosen_port}'")

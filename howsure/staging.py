@@ -11,7 +11,7 @@ from model.bundle import METADATA_FILE, SHIPPED, WEIGHTS_FILE, load_bundle
 from model.errors import UserError
 
 ROOT = Path(__file__).resolve().parent.parent
-COMMAND_LINE_ONLY = ("cli.py", "predict.py", "export.py", "staging.py", "spaces_hub.py", "space_card.md")
+COMMAND_LINE_ONLY = ("cli.py", "health.py", "predict.py", "export.py", "staging.py", "spaces_hub.py", "space_card.md")
 NOT_FOR_SERVING = {"torchvision", "scipy", "filelock", "typer", "rich", "huggingface-hub"}
 ZERO_GPU_TORCH = "torch>=2.8,<2.14"  # all that ZeroGPU takes; the other hardware takes it too
 

@@ -60,7 +60,7 @@ def odd_blots(tmp_path_factory):
 @pytest.fixture(scope="session")
 def odd_model(odd_blots, tmp_path_factory):
     out = tmp_path_factory.mktemp("odd-model")
-    train_tiny(odd_blots, out)
+    train_tiny(odd_blots, out, "epochs=16")
     return out
 
 

@@ -44,7 +44,9 @@ class Batches:
 
         # Each image alternates between its two mirrorings, which repeats less than a coin toss does.
         images = changed(self.pixels[rows], mirrored=(rows + epoch) % 2 == 1)
-        targets = smooth_labels(functional.one_hot(self.labels[rows], self.classes).float(), self.recipe.loss.smoothing)
+        targets = functional.one_hot(self.labels[rows], self.classes).float()
+        if progress < self.recipe.loss.smoothing_until:
+            targets = smooth_labels(targets, self.recipe.loss.smoothing)
         if settings.cutmix:
             images, targets = cutmix(images, targets, settings.cutmix)
         extra = round(len(rows) * self.recipe.unrelated.share)

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from model.metadata import Bin, binned_error
 from model.record import Record
 
-Floats, Integers = NDArray[np.float64], NDArray[np.int64]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
 BINS = 15
 RESAMPLES = 1000
 

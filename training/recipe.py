@@ -42,6 +42,7 @@ class Augmentation(Record):
 class Loss(Record):
     gamma: float = Field(default=2, ge=0)
     smoothing: float = Field(default=0.1, ge=0, lt=1)
+    smoothing_until: Share = 1
 
 
 class Optimizer(Record):

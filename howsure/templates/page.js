@@ -42,6 +42,12 @@
     if (example) upload([new File([await (await fetch(example.firstElementChild.src)).blob()], example.dataset.example)]);
   });
 
+  // Gradio patches a new answer into the old one's elements, which would keep the old choice of rival.
+  new MutationObserver(() => {
+    const shown = document.querySelector(".frame img:not([hidden])");
+    if (shown) document.querySelector("select.rival").value = shown.dataset.rival;
+  }).observe(document, { subtree: true, attributeFilter: ["src", "hidden", "data-rival"] });
+
   // A browser cannot show HEIC or TIFF, but it can show the server's reading of them.
   function mendPreview() {
     const preview = document.querySelector("#photo img");

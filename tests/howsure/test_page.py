@@ -103,7 +103,8 @@ def test_a_photo_can_be_pasted_or_dropped_anywhere(visit, server, gesture):
             const data = new DataTransfer();
             data.items.add(new File([new Uint8Array(bytes)], "cat"));
             const details = {clipboardData: data, dataTransfer: data, bubbles: true};
-            document.querySelector("h1").dispatchEvent(new (gesture === "paste" ? ClipboardEvent : DragEvent)(gesture, details));
+            const Kind = gesture === "paste" ? ClipboardEvent : DragEvent;
+            document.querySelector("h1").dispatchEvent(new Kind(gesture, details));
         }""",
         [gesture, list(CAT.read_bytes())],
     )

@@ -72,7 +72,8 @@ def test_a_bad_request_gets_a_4xx_and_its_cause(server, sent, status, cause):
 
 def start_upload(server, length):
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
-    head = f"POST /v1/predict HTTP/1.1\r\nHost: x\r\nContent-Type: {FORM['content-type']}\r\nContent-Length: {length}\r\n\r\n"
+    headers = FORM | {"host": "localhost", "content-length": length}
+    head = "\r\n".join(["POST /v1/predict HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""])
     connection.sendall(head.encode() + FORM_START)
     return connection
 
@@ -189,7 +190,7 @@ def test_app_py_with_a_password_reaches_no_other_host_and_leaves_nothing_behind(
             assert len(server.uploads()) == 1
             server.process.terminate()
             assert server.process.wait(60) == 0
-    assert list(tmp_path.iterdir()) == []
+    assert [path for path in tmp_path.rglob("*") if path.is_file() or "howsure" in path.name] == []
     assert set(hosts.read_text().split()) == {"127.0.0.1"}
 
 

@@ -62,7 +62,7 @@ def test_no_other_run_is_overwritten(blots, blot_model, odd_blots, tmp_path):
         train_tiny(blots, blot_model)
     with pytest.raises(KeyboardInterrupt):
         train_tiny(blots, tmp_path, progress=Interrupting())
-    with pytest.raises(UserError, match="another recipe.*loss.gamma"):
+    with pytest.raises(UserError, match=r"another recipe.*loss.gamma"):
         train_tiny(blots, tmp_path, "loss.gamma=1")
     with pytest.raises(UserError, match="other images"):
         train_tiny(odd_blots, tmp_path)

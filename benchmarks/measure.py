@@ -1,0 +1,31 @@
+"""Timing rivals in turn, and the row that compares them."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    what: str
+    ours: float
+    peer: str
+    theirs: float
+    unit: str
+
+    def __str__(self) -> str:
+        figures = f"{self.ours:,.1f} | {self.peer} | {self.theirs:,.1f} | {self.ours / self.theirs:.2f}"
+        return f"| {self.what}, {self.unit} | {figures} |"
+
+
+def median_seconds(*rivals: Callable[[], object], rounds: int) -> list[float]:
+    """The rivals take turns, so that a change in the machine's speed falls on all of them."""
+    times: list[list[float]] = [[] for _ in rivals]
+    for _ in range(rounds):
+        for rival, found in zip(rivals, times, strict=True):
+            time.sleep(0.2)  # a thread pool spins for a while after its work, which would slow the next rival
+            rival()
+            started = time.perf_counter()
+            rival()
+            found.append(time.perf_counter() - started)
+    return [statistics.median(found) for found in times]

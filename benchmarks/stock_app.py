@@ -1,0 +1,27 @@
+"""The peer: a classifier demo as it is usually written, on our weights with one view."""
+
+import gradio as gr
+import torch
+from PIL import Image
+from torchvision import transforms
+
+from model.bundle import load_bundle
+
+
+def main() -> None:
+    bundle = load_bundle()
+    side = bundle.metadata.preprocessing.size
+    prepare = transforms.Compose([transforms.Resize((side, side)), transforms.ToTensor()])
+
+    @torch.no_grad()
+    def classify(image: Image.Image) -> dict[str, float]:
+        probabilities = bundle.network(prepare(image)[None]).softmax(-1)[0].tolist()
+        return dict(zip(bundle.metadata.classes, probabilities, strict=True))
+
+    gr.Interface(classify, gr.Image(type="pil"), gr.Label(num_top_classes=5), analytics_enabled=False).launch(
+        quiet=True
+    )
+
+
+if __name__ == "__main__":
+    main()
