@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so help is quick and serving stays lean."""
 
+import io
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -13,7 +14,6 @@ from model.text import printable, share
 
 commands = typer.Typer(
     help="An image classifier that says how sure it is.",
-    no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -168,5 +168,13 @@ def deploy(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell must not end a batch
     with exit_on_user_error():
-        commands(prog_name="howsure")
+        try:
+            status = commands(sys.argv[1:] or ["--help"], prog_name="howsure", standalone_mode=False)
+        except typer.TyperException as error:
+            raise UserError(f"{error.format_message()} (see --help)") from error
+        except typer.Abort:
+            status = 130
+    raise SystemExit(status)

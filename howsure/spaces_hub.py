@@ -3,6 +3,7 @@
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from model.errors import UserError
 from model.text import printable
 
 FREE_HARDWARE = "zero-a10g"
-WAIT_SECONDS = 1800
+NOTICE_SECONDS, WAIT_SECONDS = 30, 1800
 NEW_TOKEN = (
     "make one with write access at https://huggingface.co/settings/tokens, then run `hf auth login` or set HF_TOKEN"
 )
@@ -47,8 +48,8 @@ def deploy(
             print(f"Uploading to {space}", file=sys.stderr)
             # Modules that this version no longer has are removed. Anything else that the owner put there stays.
             stale = ["howsure/*", "model/*"]
-            hub.upload_folder(repo_id=space, repo_type="space", folder_path=folder, delete_patterns=stale)
-            return _wait(hub, space)
+            commit = hub.upload_folder(repo_id=space, repo_type="space", folder_path=folder, delete_patterns=stale)
+            return _wait(hub, space, commit.oid)
         except HfHubHTTPError as error:
             raise UserError(_explain(error, space, hardware or FREE_HARDWARE)) from error
         except httpx.TransportError as error:
@@ -69,9 +70,14 @@ def _prepare(hub: HfApi, space: str, hardware: str | None, private: bool, may_ov
         hub.request_space_hardware(space, SpaceHardware(hardware))
 
 
-def _wait(hub: HfApi, space: str) -> str:
+def _wait(hub: HfApi, space: str, commit: str) -> str:
     address = f"{hub.endpoint}/spaces/{space}"
     print("Waiting for the Space to build and start", file=sys.stderr)
+    for _ in range(NOTICE_SECONDS):  # until the Hub notices the upload, it reports on what was there before
+        runtime = hub.get_space_runtime(space)
+        if runtime.stage != SpaceStage.NO_APP_FILE and runtime.raw.get("sha") in (None, commit):
+            break
+        time.sleep(1)
     try:
         runtime = hub.wait_for_space(space, timeout=WAIT_SECONDS, poll_interval=3)
     except TimeoutError:

@@ -7,7 +7,7 @@ from model.metadata import Metadata
 from training.decoding import decode
 from training.progress import Progress
 from training.sources import Listing, list_source
-from training.splits import Example, Split, as_split, examples, relabelled
+from training.splits import Example, Split, as_split, distinct, examples, relabelled
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def load_testing_set(source: str, metadata: Metadata, progress: Progress) -> Tes
             cutoffs = origin.data.test_cutoffs
             if not cutoffs:
                 raise UserError(f"the model was trained on {source}; give the folder that holds its test split")
-            chosen = [example for example in chosen if example.key <= cutoffs[example.label]]
+            chosen = [example for example in distinct(chosen, progress) if example.key <= cutoffs[example.label]]
             description = "the test images that training kept back"
         elif "train" in listings and "val" in listings:
             chosen, description = read(listings["val"]), "the validation split"

@@ -13,6 +13,7 @@ class MockHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.settings, self.files, self.large_files = None, {}, {}
         self.create_status, self.runtime = 200, {"stage": "RUNNING"}
+        self.stale_runtimes = []
 
     def answer(self, route, body):
         if route == "whoami-v2":
@@ -35,7 +36,7 @@ class MockHub(ThreadingHTTPServer):
             self.settings |= json.loads(body)
             return 200, self.runtime
         if route == "/runtime":
-            return 200, self.runtime
+            return 200, self.stale_runtimes.pop() if self.stale_runtimes else self.runtime
         if route == "/tree/main":
             return 200, [{"type": "file", "path": path, "size": 1, "oid": "0"} for path in self.files]
         if route == "/preupload/main":

@@ -69,7 +69,8 @@ def test_a_refusal_says_what_to_do(deploy, hub, monkeypatch, token, create_statu
     assert advice in errors
 
 
-def test_a_failed_build_prints_its_error(deploy, hub):
+def test_a_failed_build_prints_its_error_though_the_old_one_still_ran(deploy, hub):
+    hub.stale_runtimes = [{"stage": "RUNNING", "sha": "old"}] * 2
     hub.runtime = {"stage": "BUILD_ERROR", "errorMessage": "no matching distribution"}
     status, output, errors = deploy()
     assert (status, output, "no matching distribution" in errors) == (1, "", True)

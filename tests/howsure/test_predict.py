@@ -55,6 +55,8 @@ def test_files_are_taken_only_as_they_are_needed(shipped):
         (["predict", CAT, "--model", "nowhere"], "nowhere"),
         (["train", "quick", "--data", "nowhere", "--out", "out"], "not a folder"),
         (["evaluate", "--data", "nowhere", "--out", CAT], "cat.jpg"),
+        (["predict", CAT, "--format", "xml"], "jsonl"),
+        (["train", "quick"], "--data"),
         (["export", "model.txt"], ".onnx"),
         (["deploy", "nameless"], "OWNER/NAME"),
         (["serve", "--port", "70000"], "65535"),

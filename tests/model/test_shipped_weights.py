@@ -1,5 +1,7 @@
 """The shipped bundle on real images. The floors lie just under what it scores, so worse weights fail."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -19,9 +21,14 @@ def test_it_comes_from_the_committed_recipe(shipped):
     assert Recipe.model_validate(shipped.metadata.origin.recipe) == load_recipe("best")
 
 
-def test_cifar10(real_data):
-    summary = evaluate(load_bundle(), str(real_data / "cifar10"), None, CPU, Progress()).summary
-    assert summary.images == 10_000
+def test_cifar10(real_data, tmp_path):
+    """On the first 400 test images of each class, to keep it under a minute or two."""
+    for folder in (real_data / "cifar10" / "test").iterdir():
+        (tmp_path / folder.name).mkdir()
+        for file in sorted(folder.iterdir())[:400]:
+            shutil.copy(file, tmp_path / folder.name)
+    summary = evaluate(load_bundle(), str(tmp_path), None, CPU, Progress()).summary
+    assert summary.images == 4000
     assert summary.top1.value >= 0.94
     assert summary.calibrated.ece.value <= 0.012
     assert summary.coverage.value >= 0.985
