@@ -83,7 +83,7 @@ def train(
 
 @commands.command()
 def evaluate(data: Source, out: Out, model: Model = None, unrelated: Unrelated = None, device: Device = None) -> None:
-    """Score a model on labelled images, and write summary.json and report.html."""
+    """Score a model on labelled images. Writes summary.json and report.html."""
     from model.bundle import load_bundle
     from model.device import keep_freed_memory, pick_device
     from training import evaluation, report

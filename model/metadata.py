@@ -17,6 +17,7 @@ class Calibration(Record):
     set_cutoff: Share  # a class with at least this probability is in the prediction set
     coverage: Share  # what the sets can promise, given how many images fitted the cutoff
     familiarity_cutoff: float  # an image that scores less is unfamiliar
+    confident_cutoff: float  # one that scores less is not familiar enough for a set of one class
 
 
 class Bin(Record):

@@ -56,6 +56,11 @@ def prediction_sets(probabilities: Tensor, cutoff: float) -> Tensor:
 def judge(scores: Scores, calibration: Calibration) -> Judgement:
     probabilities = calibrated(scores.logits, calibration.temperature)
     in_set = prediction_sets(probabilities, calibration.set_cutoff)
+    # A fox may look more like a dog than like anything else. Where an image is only barely familiar, a wide lead
+    # proves little, so the runner-up stays in the set.
+    in_set |= (scores.familiarity < calibration.confident_cutoff)[:, None] & (
+        probabilities >= probabilities.topk(2).values[:, 1:]
+    )
     verdicts = [
         Verdict.UNFAMILIAR
         if familiarity < calibration.familiarity_cutoff

@@ -65,6 +65,7 @@ def calibrate(scores: Scores, labels: Tensor, settings: Answers) -> Calibration:
         set_cutoff=sets.value,
         coverage=sets.coverage,
         familiarity_cutoff=conformal_cutoff(scores.familiarity, settings.familiar).value,
+        confident_cutoff=conformal_cutoff(scores.familiarity, settings.clearly_familiar).value,
     )
 
 

@@ -64,6 +64,7 @@ class Answers(Record):
     views: Literal[1, 2, 6] = 2
     coverage: float = Field(default=0.99, ge=0.5, lt=1)
     familiar: float = Field(default=0.96, ge=0.5, lt=1)
+    clearly_familiar: float = Field(default=0.96, ge=0.5, lt=1)
 
 
 class Recipe(Record):

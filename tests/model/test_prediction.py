@@ -6,7 +6,7 @@ from model.prediction import judge
 from model.scorer import Scores
 from model.text import percent, printable, share
 
-CALIBRATION = Calibration(temperature=1, set_cutoff=0.05, coverage=0.99, familiarity_cutoff=0)
+CALIBRATION = Calibration(temperature=1, set_cutoff=0.05, coverage=0.99, familiarity_cutoff=0, confident_cutoff=0.5)
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,8 @@ CALIBRATION = Calibration(temperature=1, set_cutoff=0.05, coverage=0.99, familia
     [
         ([0.97, 0.02, 0.01], 1.0, "confident", 1),
         ([0.7, 0.29, 0.01], 1.0, "uncertain", 2),
-        ([0.97, 0.02, 0.01], -1.0, "unfamiliar", 1),
+        ([0.97, 0.02, 0.01], 0.2, "uncertain", 2),
+        ([0.97, 0.02, 0.01], -1.0, "unfamiliar", 2),
         ([0.064, *[0.024] * 39], 1.0, "uncertain", 20),  # one class passes the cutoff, but it is far from likely
     ],
 )
