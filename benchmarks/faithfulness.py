@@ -64,9 +64,9 @@ def faithfulness(bundle: Bundle, pixels: Tensor) -> Faithfulness:
 def _evidence(classifier: Classifier, pixels: Tensor) -> tuple[Tensor, Tensor]:
     scorer, logits, maps = classifier.scorer, [], []
     for batch in pixels.split(scorer.batch_size(pixels.shape[1])):
-        batch_logits, _, last_maps = scorer(as_images(batch))
+        batch_logits, _, stages = scorer(as_images(batch))
         logits.append(batch_logits)
-        maps += [evidence_maps(scorer.network, views) for views in last_maps]
+        maps += [evidence_maps(scorer.network, image) for image in zip(*stages, strict=True)]
     return torch.cat(logits), torch.from_numpy(np.stack(maps))
 
 

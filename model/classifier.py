@@ -42,11 +42,11 @@ class Classifier:
     @torch.no_grad()
     def examine(self, pixels: Pixels) -> Examination:
         """The answer and its evidence, from one pass through the network."""
-        logits, familiarity, last_maps = self.scorer(as_images(torch.tensor(pixels[None], device=self.device)))
+        logits, familiarity, stages = self.scorer(as_images(torch.tensor(pixels[None], device=self.device)))
         scores = Scores(logits.cpu(), familiarity.cpu())
         return Examination(
             prediction=predictions(scores, self.metadata)[0],
             probabilities=calibrated(scores.logits[0], self.metadata.calibration.temperature).tolist(),
             raw_probabilities=calibrated(scores.logits[0], 1).tolist(),
-            evidence=evidence_maps(self.scorer.network, last_maps[0]),
+            evidence=evidence_maps(self.scorer.network, [stage[0] for stage in stages]),
         )

@@ -1,5 +1,6 @@
 """Where in an image the evidence for each class lies."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,11 +25,16 @@ class Examination:
     evidence: NDArray[np.float32]  # (classes, MAP_SIDE, MAP_SIDE), over the part of the picture that the network saw
 
 
-def evidence_maps(network: Network, last_maps: Tensor) -> NDArray[np.float32]:
-    """One image's (views, C, h, w) -> (classes, MAP_SIDE, MAP_SIDE): each place's part in each logit.
+def evidence_maps(network: Network, stages: Sequence[Tensor]) -> NDArray[np.float32]:
+    """One image's (views, C, h, w) for each stage -> (classes, MAP_SIDE, MAP_SIDE): each place's part in each logit.
 
-    That part is the activation times the logit's gradient. Under average pooling and a linear head it is exact: the
-    difference of two classes' maps averages to the margin between them, less the head's bias.
+    That part is the last map's activation times the logit's gradient. The last map is coarse, so its parts are
+    weighted by how active the finer stage before it is, which draws them from flat ground onto the object.
     """
-    parts = network.contributions(last_maps.float()) * last_maps[0, 0].numel()
-    return merge_views(functional.interpolate(parts, MAP_SIDE, mode="bicubic")).numpy(force=True)
+
+    def aligned(maps: Tensor) -> Tensor:
+        return merge_views(functional.interpolate(maps, MAP_SIDE, mode="bicubic"))
+
+    parts = aligned(network.contributions(stages[-1].float()))
+    activity = aligned(stages[max(0, len(stages) - 2)].float().norm(dim=1, keepdim=True)).clamp_min(0)
+    return (parts * activity / activity.mean().clamp_min(1e-9)).numpy(force=True)

@@ -43,15 +43,15 @@ class Scorer(nn.Module):
             maps = self.network.features(images.contiguous(memory_format=torch.channels_last))
         return maps, self.network.head(maps[-1].float())
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """(N, 3, S, S) in [0, 1] -> logits, familiarity, and the last map of each view as (N, views, C, h, w)."""
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """(N, 3, S, S) in [0, 1] -> logits, familiarity, and each stage's maps as (N, views, C, h, w)."""
         maps, logits = self.run(take_views(images, self.views).flatten(0, 1))
         familiarity = self.familiarity(summarise(maps, logits))
         by_image = (-1, self.views)
         return (
             logits.unflatten(0, by_image).mean(1),
             familiarity.unflatten(0, by_image).mean(1),
-            maps[-1].unflatten(0, by_image),
+            [stage.unflatten(0, by_image) for stage in maps],
         )
 
     @torch.no_grad()

@@ -90,7 +90,7 @@ def test_the_evidence_lies_where_the_features_are():
     network.classify.weight.copy_(torch.eye(2, 8))
     last = torch.zeros(1, 8, 4, 4)
     last[0, 0, 0, 3] = last[0, 1, 3, 0] = 1
-    first, second = evidence_maps(network, torch.cat([last, last.flip(-1)]))
+    first, second = evidence_maps(network, [torch.cat([last, last.flip(-1)])])
     row, column = divmod(first.argmax(), 32)
     assert row < 8 and column >= 24
     assert pytest.approx(first, abs=1e-5) == second.T
