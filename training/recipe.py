@@ -131,11 +131,14 @@ def read_toml(name: str, built_in: Path, noun: str) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"no {noun} '{name}'; give a TOML file or one of {', '.join(known)}")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise UserError(f"{noun} {name} is not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{noun} {name} is not valid TOML: {error}") from error
+    if not table:
+        raise UserError(f"{noun} {name} is empty")
+    return table
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

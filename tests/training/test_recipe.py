@@ -37,3 +37,9 @@ def test_a_recipe_saved_by_notepad_is_the_same_recipe(tmp_path):
 def test_the_manual_names_every_setting():
     manual = (ROOT / "docs" / "training.md").read_text()
     assert [key for key in Recipe().settings() | load_recipe("compact").settings() if f"`{key}`" not in manual] == []
+
+
+def test_an_empty_recipe_file_is_refused_and_not_taken_for_the_defaults(tmp_path):
+    (tmp_path / "mine.toml").touch()
+    with pytest.raises(UserError, match="is empty"):
+        load_recipe(str(tmp_path / "mine.toml"))
