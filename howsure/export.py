@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from model.atomic import replacing
+from model.atomic import write_atomically
 from model.bundle import Bundle
 from model.errors import UserError
 from model.prediction import MIN_SET_PROBABILITY
@@ -55,5 +55,4 @@ def export_onnx(bundle: Bundle, path: Path) -> None:
         "calibration": metadata.calibration.model_dump() | {"min_set_probability": MIN_SET_PROBABILITY},
     }
     program.model.metadata_props.update({name: json.dumps(value) for name, value in facts.items()})
-    with replacing(path) as partial:
-        partial.write_bytes(program.model_proto.SerializeToString())
+    write_atomically(path, program.model_proto.SerializeToString())
