@@ -13,6 +13,7 @@ from benchmarks.measure import Row, median_seconds
 from howsure.export import export_onnx
 from model.bundle import load_bundle
 from model.classifier import Classifier
+from model.device import reuse_small_blocks
 from model.network import ConvNorm
 from model.views import as_images, take_views
 
@@ -37,6 +38,7 @@ def on_cpu() -> Iterator[Row]:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or the import reports to its maker
     import openvino
 
+    reuse_small_blocks()  # as the server does. It holds for the whole process, so the peers gain from it too.
     bundle = load_bundle()
     scorer, one, many = Classifier(bundle, torch.device("cpu")).scorer, _pixels(1), _pixels(64)
     with tempfile.TemporaryDirectory() as folder:

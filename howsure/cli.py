@@ -59,9 +59,9 @@ def predict(
     """Classify images."""
     from howsure.predict import print_answers
     from model.classifier import Classifier
-    from model.device import keep_freed_memory
+    from model.device import reuse_small_blocks
 
-    keep_freed_memory()
+    reuse_small_blocks()
     if print_answers(paths, Classifier.load(model, device), layout):
         raise typer.Exit(1)
 

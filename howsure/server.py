@@ -19,6 +19,7 @@ from howsure.settings import Settings, read_settings
 from howsure.uploads import Uploads, private_uploads
 from model.bundle import load_bundle
 from model.classifier import Classifier
+from model.device import reuse_small_blocks
 from model.errors import UserError
 from model.images import MAX_BYTES
 
@@ -32,6 +33,7 @@ def serve(
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
             signal.signal(getattr(signal, name), lambda *_: stop.set())
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    reuse_small_blocks()
     with private_uploads() as uploads, closing(_engine(settings)) as engine:
         engine.warm_up()
         page = build_page(engine, uploads)

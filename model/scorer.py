@@ -1,6 +1,8 @@
 """The one way from pixels to logits: the network over all views, tuned for inference."""
 
 import copy
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -8,10 +10,14 @@ from torch import Tensor, nn
 
 from model.device import computing_in
 from model.familiarity import Familiarity, summarise
+from model.frozen_convolution import FrozenConv3x3
+from model.lanes import lane_count, lanes
 from model.network import ConvNorm, Network
 from model.views import as_images, take_views
 
-PIXELS_A_PASS = 192 * 32 * 32  # bounds memory, whatever the image size and the number of views
+# These bound memory, whatever the image size and the number of views. A CPU is no faster with more, and up to here the
+# shipped network's maps stay under `device.REUSED_BYTES`.
+PIXELS_A_PASS, PIXELS_A_CUDA_PASS = 36 * 32 * 32, 3072 * 32 * 32
 
 
 class Scores(NamedTuple):
@@ -26,8 +32,10 @@ class Scorer(nn.Module):
         super().__init__()
         self.network, self.familiarity = copy.deepcopy(network), copy.deepcopy(familiarity)
         self.views, self.device, self.dtype = views, device, dtype
+        self.lanes = lane_count() if device.type == "cpu" else 1
         for unit in [module for module in self.network.modules() if isinstance(module, ConvNorm)]:
             unit.fold()
+            unit.add_module("conv", FrozenConv3x3(unit.conv))
         self.eval().requires_grad_(False)
         for module in self.network.modules():
             if isinstance(module, nn.Conv2d):
@@ -35,7 +43,12 @@ class Scorer(nn.Module):
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def batch_size(self, side: int) -> int:
-        return max(1, PIXELS_A_PASS * (16 if self.device.type == "cuda" else 1) // (self.views * side * side))
+        """The number of images that keeps the device busy."""
+        return self.lanes * self._pass_size(side)
+
+    def _pass_size(self, side: int) -> int:
+        pixels = PIXELS_A_CUDA_PASS if self.device.type == "cuda" else PIXELS_A_PASS
+        return max(1, pixels // (self.views * side * side))
 
     def run(self, images: Tensor) -> tuple[list[Tensor], Tensor]:
         """Each stage's map and the logits of exactly these images. The head stays in float32."""
@@ -54,9 +67,16 @@ class Scorer(nn.Module):
             [stage.unflatten(0, by_image) for stage in maps],
         )
 
-    @torch.no_grad()
     def score(self, pixels: Tensor) -> Scores:
         """Any number of (S, S, 3) byte images -> their scores, on the CPU."""
-        batches = pixels.split(self.batch_size(pixels.shape[1]))
-        logits, familiarity = zip(*(self(as_images(batch.to(self.device)))[:2] for batch in batches), strict=True)
-        return Scores(torch.cat(logits).cpu(), torch.cat(familiarity).cpu())
+        if self.lanes == 1 or len(pixels) < 2 * self.lanes:
+            parts: Iterator[Scores] = map(self._score_pass, pixels.split(self._pass_size(pixels.shape[1])))
+        else:
+            rounds = math.ceil(len(pixels) / self.batch_size(pixels.shape[1]))
+            parts = lanes().map(self._score_pass, pixels.tensor_split(min(len(pixels), rounds * self.lanes)))
+        return Scores(*map(torch.cat, zip(*parts, strict=True)))
+
+    @torch.inference_mode()
+    def _score_pass(self, pixels: Tensor) -> Scores:
+        logits, familiarity, _ = self(as_images(pixels.to(self.device)))
+        return Scores(logits.cpu(), familiarity.cpu())

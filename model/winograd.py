@@ -24,18 +24,24 @@ def _evaluation(points: Tensor, terms: int) -> Tensor:
     return torch.cat([points[:, None] ** torch.arange(terms), at_infinity])
 
 
+def tile_matrices(tile: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Matrices (P, P), (P, 3), (tile, P) with `out @ ((data @ x) * (kernel @ w))` a 1-D convolution; P is tile + 2."""
+    points = torch.tensor(POINTS[: tile + 1], dtype=torch.float64)
+    return torch.linalg.inv(_evaluation(points, tile + 2)).T, _evaluation(points, 3), _evaluation(points, tile).T
+
+
 @cache
 @torch.inference_mode(False)
 def _transforms(side: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Matrices (K, side), (K, 3), (side, K) with `out @ ((data @ x) * (kernel @ w))` a padded 1-D convolution."""
+    """The matrices of all the tiles of a padded row, joined: (K, side), (K, 3), (side, K)."""
     data, kernel, out = [], [], []
     padded = nn.functional.pad(torch.eye(side, dtype=torch.float64), (0, 0, 1, 1))
     for start in range(0, side, TILE):
         tile = min(TILE, side - start)
-        points = torch.tensor(POINTS[: tile + 1], dtype=torch.float64)
-        data.append(torch.linalg.inv(_evaluation(points, tile + 2)).T @ padded[start : start + tile + 2])
-        kernel.append(_evaluation(points, 3))
-        out.append(_evaluation(points, tile).T)
+        tile_data, tile_kernel, tile_out = tile_matrices(tile)
+        data.append(tile_data @ padded[start : start + tile + 2])
+        kernel.append(tile_kernel)
+        out.append(tile_out)
     return torch.cat(data).float(), torch.cat(kernel).float(), torch.block_diag(*out).float()
 
 
@@ -44,14 +50,14 @@ def _each(matrix: Tensor, batch: Tensor) -> Tensor:
 
 
 # These two are each other's transpose. Their strided views let the matrix products do all the moving of data.
-def _to_points(maps: Tensor, matrix: Tensor) -> Tensor:
+def to_points(maps: Tensor, matrix: Tensor) -> Tensor:
     """(N, C, S, S) -> (K*K, N, C)"""
     n, c, side, _ = maps.shape
     rows = _each(matrix, maps.permute(0, 2, 3, 1).reshape(n, side, side * c))
     return _each(matrix, rows.view(-1, side, c)).view(n, -1, c).transpose(0, 1)
 
 
-def _from_points(points: Tensor, matrix: Tensor) -> Tensor:
+def from_points(points: Tensor, matrix: Tensor) -> Tensor:
     """(K*K, N, C) -> (N, C, S, S), channels-last"""
     (_, n, c), (side, k) = points.shape, matrix.shape
     rows = _each(matrix, points.view(k, -1, c).transpose(0, 1))
@@ -62,18 +68,18 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, maps: Tensor, weight: Tensor) -> Tensor:
         data, kernel, out = _transforms(maps.shape[-1])
-        x = _to_points(maps, data)
+        x = to_points(maps, data)
         w = (torch.kron(kernel, kernel) @ weight.permute(2, 3, 0, 1).reshape(9, -1)).view(-1, *weight.shape[:2])
         ctx.save_for_backward(x, w)
-        return _from_points(torch.bmm(x, w.mT), out)
+        return from_points(torch.bmm(x, w.mT), out)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         x, w = ctx.saved_tensors
         data, kernel, out = _transforms(grad.shape[-1])
-        g = _to_points(grad, out.T)
+        g = to_points(grad, out.T)
         grad_weight = torch.kron(kernel, kernel).T @ torch.bmm(g.mT, x).flatten(1)
-        return _from_points(torch.bmm(g, w), data.T), grad_weight.view(3, 3, *w.shape[1:]).permute(2, 3, 0, 1)
+        return from_points(torch.bmm(g, w), data.T), grad_weight.view(3, 3, *w.shape[1:]).permute(2, 3, 0, 1)
 
 
 def winograd_conv2d(maps: Tensor, weight: Tensor) -> Tensor:
@@ -88,12 +94,12 @@ class Conv3x3(nn.Conv2d):
         super().__init__(inputs, outputs, 3, padding=1, bias=bias)
 
     def forward(self, maps: Tensor) -> Tensor:
-        if not self._winograd_pays(maps):
+        if not self.suits_winograd(maps) or len(maps) < MIN_BATCH:
             return super().forward(maps)
         result = winograd_conv2d(maps, self.weight)
         return result if self.bias is None else result + self.bias[:, None, None]
 
-    def _winograd_pays(self, maps: Tensor) -> bool:
+    def suits_winograd(self, maps: Tensor) -> bool:
         return (
             maps.is_cpu
             and maps.dtype == torch.float32
@@ -101,5 +107,4 @@ class Conv3x3(nn.Conv2d):
             and not torch.compiler.is_compiling()
             and 3 <= maps.shape[2] == maps.shape[3] <= MAX_SIDE
             and self.in_channels >= MIN_CHANNELS
-            and len(maps) >= MIN_BATCH
         )

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 from torch.nn import functional
@@ -5,12 +8,13 @@ from torch.nn import functional
 from model.architecture import build_network
 from model.explanation import evidence_maps
 from model.familiarity import Familiarity
+from model.frozen_convolution import FrozenConv3x3
 from model.network import Network
 from model.scorer import Scorer
 from model.se_resnet import ResidualBlock, ResNetSpec
 from model.squeeze_excitation import SqueezeExcitation
 from model.views import as_images, merge_views, take_views
-from model.winograd import winograd_conv2d
+from model.winograd import Conv3x3, winograd_conv2d
 from training.recipe import BUILT_IN, load_recipe
 
 RECIPES = sorted(path.stem for path in BUILT_IN.glob("*.toml"))
@@ -54,8 +58,28 @@ def test_winograd_is_the_direct_convolution_forwards_and_backwards(side):
         assert (got - expected).norm() < 1e-4 * expected.norm()
 
 
+@pytest.mark.parametrize("side", range(3, 18))
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_frozen_convolution_is_the_direct_one(side, bias):
+    trained, maps = Conv3x3(32, 40, bias).requires_grad_(False), torch.randn(5, 32, side, side)
+    expected = functional.conv2d(maps, trained.weight, trained.bias, padding=1)
+    assert (FrozenConv3x3(trained)(maps) - expected).norm() < 1e-4 * expected.norm()
+
+
+def test_lanes_divide_the_cores_and_leave_other_threads_all_of_them():
+    script = """
+import torch
+from concurrent.futures import ThreadPoolExecutor
+from model.lanes import lane_count, lanes
+torch.set_num_threads(6)
+shares = set(lanes().map(lambda _: torch.get_num_threads(), range(50)))
+print(lane_count(), *shares, torch.get_num_threads(), ThreadPoolExecutor().submit(torch.get_num_threads).result())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["3", "2", "6", "6"]
+
+
 @pytest.mark.parametrize("name", ["quick", "compact"])
-@pytest.mark.parametrize("count", [1, 40])
+@pytest.mark.parametrize("count", [1, 5, 41])
 def test_the_tuned_scorer_gives_the_logits_of_the_plain_network(name, count):
     network = build_network(load_recipe(name).network, 5, 32)
     for norm in network.modules():

@@ -1,0 +1,36 @@
+"""Threads that divide the cores between them, each running its own pass through the network.
+
+A pass is hundreds of short operations. Spread over all cores, each one ends with a wait for the slowest core, which
+may be busy decoding. Whole passes side by side never wait.
+"""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import torch
+
+MAX_LANES = 4  # each holds the memory of a pass
+
+
+@cache
+def lane_count() -> int:
+    cores = torch.get_num_threads()
+    return max(count for count in range(1, MAX_LANES + 1) if cores % count == 0)
+
+
+@cache
+def lanes() -> ThreadPoolExecutor:
+    cores, count = torch.get_num_threads(), lane_count()
+    pool, all_started = ThreadPoolExecutor(count, "lane"), threading.Barrier(count)
+
+    def take_share(_: int) -> None:
+        torch.get_num_threads()  # or the thread's first operation would reset it to the default
+        torch.set_num_threads(max(1, cores // count))
+        all_started.wait()
+
+    list(pool.map(take_share, range(count)))
+    torch.set_num_threads(
+        cores
+    )  # the setting is each thread's own, but the last one made is the default for new threads
+    return pool
