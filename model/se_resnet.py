@@ -99,7 +99,8 @@ class SEResNet(Network):
         return maps[1:]
 
     def head(self, last: Tensor) -> Tensor:
-        return self.classify(self.dropout(functional.adaptive_avg_pool2d(last, 1).flatten(1)))
+        # Pooled in this order, the gradient comes back channels-last, as the stage's fast kernels need it.
+        return self.classify(self.dropout(last.permute(0, 2, 3, 1).mean((1, 2))))
 
     def contributions(self, last: Tensor) -> Tensor:
         """The head is linear, so its weights are the gradient (Zhou et al., arXiv 1512.04150)."""
