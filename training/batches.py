@@ -24,7 +24,7 @@ class Batches:
         self.augmentation = recipe.augmentation if recipe.augmentation.enabled else Augmentation(flip=False, shift=0)
         # The images that are left over are spread over the batches, so that none is too small for BatchNorm.
         self.per_epoch = max(1, len(self.labels) // recipe.batch_size)
-        self.total = self.per_epoch * recipe.epochs
+        self.total, self.main = self.per_epoch * recipe.epochs, self.per_epoch * recipe.main_epochs
 
     def epoch(self, number: int) -> Iterator[tuple[int, Tensor, Tensor]]:
         """This process's share of each batch of epoch 0, 1, ...: the run's step, images and soft labels."""
@@ -33,7 +33,7 @@ class Batches:
         order = torch.from_numpy(generator.permutation(len(self.labels))).to(device)
         torch.manual_seed(int(generator.integers(2**31)) + rank)
         for step, rows in enumerate(order.tensor_split(self.per_epoch), number * self.per_epoch):
-            yield step, *self._batch(rows[rank :: self.process.count], number, step / self.total)
+            yield step, *self._batch(rows[rank :: self.process.count], number, min(step, self.main - 1) / self.main)
 
     def _batch(self, rows: Tensor, epoch: int, progress: float) -> tuple[Tensor, Tensor]:
         settings = self.augmentation
@@ -49,7 +49,7 @@ class Batches:
             targets = smooth_labels(targets, self.recipe.loss.smoothing)
         if settings.cutmix:
             images, targets = cutmix(images, targets, settings.cutmix)
-        extra = round(len(rows) * self.recipe.unrelated.share)
+        extra = round(len(rows) * self.recipe.unrelated.share) if epoch < self.recipe.main_epochs else 0
         if self.unrelated is not None and extra and progress >= self.recipe.unrelated.start:
             # Outlier exposure (Hendrycks et al., arXiv 1812.04606): an unrelated image should favour no class.
             drawn = self.unrelated[torch.randint(len(self.unrelated), (extra,), device=rows.device)]

@@ -50,9 +50,10 @@ def fit_network(
                     logits = forward(images)
                 loss = focal_loss(logits, targets, recipe.loss.gamma)
                 loss.backward()
+                factor = rate_factor(step, batches.main, batches.total, recipe)
                 for optimizer in optimizers:
                     for group in optimizer.param_groups:
-                        group["lr"] = optimizer.defaults["lr"] * rate_factor(step, batches.total, recipe.optimizer)
+                        group["lr"] = optimizer.defaults["lr"] * factor
                     optimizer.step()
                     optimizer.zero_grad()
                 total_loss += loss.detach()

@@ -59,8 +59,14 @@ def build_optimizers(network: nn.Module, settings: recipe.Optimizer) -> list[tor
     return [*optimizers, adam(parameters, settings.rate, weight_decay=settings.weight_decay, foreach=True)]
 
 
-def rate_factor(step: int, steps: int, settings: recipe.Optimizer) -> float:
-    """The share of the full rate that step 0 to `steps` - 1 takes."""
+def rate_factor(step: int, main: int, total: int, settings: recipe.Recipe) -> float:
+    """The share of the full rate that a step takes. After `main` steps, the polish runs the schedule again, lower."""
+    if step < main:
+        return _scheduled(step, main, settings.optimizer)
+    return settings.polish.rate * _scheduled(step - main, total - main, settings.optimizer)
+
+
+def _scheduled(step: int, steps: int, settings: recipe.Optimizer) -> float:
     progress = step / steps
     decay = {"linear": 1 - progress, "cosine": (1 + math.cos(math.pi * progress)) / 2, "constant": 1}
     return min(1, (step + 1) / (settings.warmup * steps + 1)) * decay[settings.schedule]

@@ -60,6 +60,11 @@ class Unrelated(Record):
     leave_out: tuple[str, ...] = ()
 
 
+class Polish(Record):
+    share: float = Field(default=0, ge=0, lt=0.5)
+    rate: float = Field(default=0.2, gt=0, le=1)
+
+
 class Answers(Record):
     views: Literal[1, 2, 6] = 2
     coverage: float = Field(default=0.99, ge=0.5, lt=1)
@@ -80,6 +85,7 @@ class Recipe(Record):
     loss: Loss = Loss()
     optimizer: Optimizer = Optimizer()
     unrelated: Unrelated = Unrelated()
+    polish: Polish = Polish()
     answers: Answers = Answers()
 
     @model_validator(mode="after")
@@ -91,6 +97,11 @@ class Recipe(Record):
     @property
     def preprocessing(self) -> Preprocessing:
         return Preprocessing(size=self.image_size, views=self.answers.views)
+
+    @property
+    def main_epochs(self) -> int:
+        """Those before the polish."""
+        return self.epochs - round(self.epochs * self.polish.share)
 
     def settings(self) -> dict[str, Any]:
         """Every value under its dotted key."""
