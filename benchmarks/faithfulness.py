@@ -5,6 +5,7 @@ import dataclasses
 import random
 import sys
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,14 @@ from torch.nn import functional
 
 from model.bundle import Bundle, load_bundle
 from model.classifier import Classifier
+from model.device import keep_freed_memory
 from model.explanation import evidence_maps
 from model.folders import find_images
 from model.images import read_image
 from model.views import as_images
+
+PLACES = 3  # random ones an image; with one, the draw alone moves the ratio by a twentieth
+SCRAMBLED = 100  # images whose map is also made with random weights
 
 
 class Faithfulness(NamedTuple):
@@ -34,12 +39,13 @@ def sample_pixels(folder: Path, bundle: Bundle, count: int) -> Tensor:
 
 def faithfulness(bundle: Bundle, pixels: Tensor) -> Faithfulness:
     torch.manual_seed(0)
-    classifier, side = Classifier(bundle, torch.device("cpu")), pixels.shape[1]
+    classifier, side = Classifier(bundle, torch.device("cpu"), torch.float32), pixels.shape[1]
     logits, evidence = _evidence(classifier, pixels)
-    pairs, rows = logits.topk(2).indices, torch.arange(len(pixels))
+    pairs = logits.topk(2).indices
 
     def for_pair(by_class: Tensor) -> Tensor:
-        return by_class[rows, pairs[:, 0]] - by_class[rows, pairs[:, 1]]
+        rows = torch.arange(len(by_class))
+        return by_class[rows, pairs[rows, 0]] - by_class[rows, pairs[rows, 1]]
 
     def cut_by(hidden: Tensor) -> float:
         mean_colour = pixels.float().mean((1, 2), keepdim=True).byte()
@@ -48,16 +54,20 @@ def faithfulness(bundle: Bundle, pixels: Tensor) -> Faithfulness:
 
     maps = functional.interpolate(for_pair(evidence)[:, None], side, mode="bilinear")[:, 0]
     marked = maps > maps.flatten(1).quantile(0.8, dim=1)[:, None, None]
-    moved = torch.stack([mask.roll(torch.randint(side, (2,)).tolist(), (0, 1)) for mask in marked])
+    moved = [torch.stack([m.roll(torch.randint(side, (2,)).tolist(), (0, 1)) for m in marked]) for _ in range(PLACES)]
 
     network = copy.deepcopy(bundle.network)
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.Linear):
             layer.weight.data = torch.randn_like(layer.weight) * layer.weight.std()
-    _, scrambled = _evidence(Classifier(dataclasses.replace(bundle, network=network), classifier.device), pixels)
-    real, other = (m.flatten(1) - m.mean((1, 2))[:, None] for m in (for_pair(evidence), for_pair(scrambled)))
+    _, scrambled = _evidence(
+        Classifier(dataclasses.replace(bundle, network=network), classifier.device), pixels[:SCRAMBLED]
+    )
+    real, other = (
+        m.flatten(1) - m.mean((1, 2))[:, None] for m in (for_pair(evidence[:SCRAMBLED]), for_pair(scrambled))
+    )
     correlation = functional.cosine_similarity(real, other).mean().item()
-    return Faithfulness(for_pair(logits).mean().item(), cut_by(marked), cut_by(moved), correlation)
+    return Faithfulness(for_pair(logits).mean().item(), cut_by(marked), fmean(map(cut_by, moved)), correlation)
 
 
 @torch.no_grad()
@@ -71,5 +81,6 @@ def _evidence(classifier: Classifier, pixels: Tensor) -> tuple[Tensor, Tensor]:
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     shipped = load_bundle()
     print(faithfulness(shipped, sample_pixels(Path(sys.argv[1]), shipped, 500)))

@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from model.device import computing_in
 from model.network import Network
 from model.prediction import Prediction
 from model.views import merge_views
 
 MAP_SIDE = 32
+COARSE, SHORTCUT, GRADIENT = 0.2, 0.8, 0.6  # the blend, chosen on held-out images by `benchmarks.faithfulness`'s test
+GRADIENT_VIEWS = 2
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,37 @@ class Examination:
 def evidence_maps(network: Network, stages: Sequence[Tensor]) -> NDArray[np.float32]:
     """One image's (views, C, h, w) for each stage -> (classes, MAP_SIDE, MAP_SIDE): each place's part in each logit.
 
-    That part is the last map's activation times the logit's gradient. The last map is coarse, so its parts are
-    weighted by how active the finer stage before it is, which draws them from flat ground onto the object.
+    The last stage gives those parts exactly, but coarsely, so two finer estimates from the stage before are blended in.
+    All are weighted by the energy of the first stage, which draws them from flat ground onto the object.
     """
+    last = stages[-1].float()
+    pair = network.head(last).mean(0).topk(2).indices
+    estimates: list[tuple[float, Tensor | None]] = [(COARSE, network.contributions(last))]
+    if len(stages) > 1:
+        estimates += [(SHORTCUT, network.fine_contributions(stages[-2]))]
+        estimates += [(GRADIENT, _by_gradient(network, stages[-2][:GRADIENT_VIEWS], pair))]
 
-    def aligned(maps: Tensor) -> Tensor:
-        return merge_views(functional.interpolate(maps, MAP_SIDE, mode="bicubic"))
+    def evened(parts: Tensor) -> Tensor:
+        return parts / (parts[pair[0]] - parts[pair[1]]).std().clamp_min(1e-9)
 
-    parts = aligned(network.contributions(stages[-1].float()))
-    activity = aligned(stages[max(0, len(stages) - 2)].float().norm(dim=1, keepdim=True)).clamp_min(0)
-    return (parts * activity / activity.mean().clamp_min(1e-9)).numpy(force=True)
+    blend = torch.stack([weight * evened(_aligned(parts)) for weight, parts in estimates if parts is not None]).sum(0)
+    energy = _aligned(stages[0].float().norm(dim=1, keepdim=True)).square()
+    return (blend * energy / energy.mean().clamp_min(1e-9)).numpy(force=True)
+
+
+def _aligned(maps: Tensor) -> Tensor:
+    return merge_views(functional.interpolate(maps, MAP_SIDE, mode="bicubic"))
+
+
+@torch.enable_grad()
+def _by_gradient(network: Network, before_last: Tensor, pair: Tensor) -> Tensor:
+    """Activation times gradient. Each class costs a backward pass, so all but the pair are taken as the mean logit."""
+    maps = before_last.detach().requires_grad_()
+    with computing_in(maps.dtype, maps.device):
+        last = network.stages[-1](maps)
+    logits = network.head(last.float()).sum(0)
+    parts = logits.new_zeros(len(maps), len(logits), *maps.shape[2:])
+    for index in pair:
+        (gradient,) = torch.autograd.grad(logits[index] - logits.mean(), maps, retain_graph=True)
+        parts[:, index] = (gradient * before_last).sum(1)
+    return parts

@@ -10,6 +10,7 @@ from model.winograd import Conv3x3
 class Network(nn.Module):
     """Takes (N, 3, S, S) images in [0, 1]. `features` and `head` are apart so that answers can be explained."""
 
+    stages: nn.ModuleList
     widths: tuple[int, ...]  # channels of each map that `features` returns
 
     def features(self, images: Tensor) -> list[Tensor]:
@@ -27,6 +28,10 @@ class Network(nn.Module):
         """(N, C, h, w) -> (N, classes, h, w): activation times each logit's gradient, summed over channels."""
         gradients = torch.func.jacrev(lambda maps: self.head(maps).sum(0))(last)
         return torch.einsum("knchw,nchw->nkhw", gradients, last)
+
+    def fine_contributions(self, before_last: Tensor) -> Tensor | None:
+        """As `contributions`, for the part of the logits that can be traced to the stage before the last, if any."""
+        return None
 
 
 class ConvNorm(nn.Module):

@@ -76,7 +76,7 @@ class SEResNet(Network):
 
     def __init__(self, spec: ResNetSpec, classes: int) -> None:
         super().__init__()
-        self.widths = tuple(spec.widths)
+        self.widths, self.residual = tuple(spec.widths), spec.residual
         self.stem = WhiteningStem(spec.stem_stride)
         self.stages = nn.ModuleList(
             nn.Sequential(
@@ -105,3 +105,10 @@ class SEResNet(Network):
     def contributions(self, last: Tensor) -> Tensor:
         """The head is linear, so its weights are the gradient (Zhou et al., arXiv 1512.04150)."""
         return torch.einsum("kc,nchw->nkhw", self.classify.weight, last) / last[0, 0].numel()
+
+    def fine_contributions(self, before_last: Tensor) -> Tensor | None:
+        """The shortcuts carry the last stage's first convolution straight to the head, so it can be read unpooled."""
+        if not self.residual:
+            return None
+        entry = next(unit for unit in self.stages[-1].children() if isinstance(unit, ConvNorm))
+        return self.contributions(functional.silu(entry.norm(entry.conv(before_last))).float())

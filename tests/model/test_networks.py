@@ -6,6 +6,8 @@ import torch
 from torch.nn import functional
 
 from model.architecture import build_network
+from model.bundle import load_bundle
+from model.classifier import Classifier
 from model.explanation import evidence_maps
 from model.familiarity import Familiarity
 from model.frozen_convolution import FrozenConv3x3
@@ -15,6 +17,7 @@ from model.se_resnet import ResidualBlock, ResNetSpec
 from model.squeeze_excitation import SqueezeExcitation
 from model.views import as_images, merge_views, take_views
 from model.winograd import Conv3x3, winograd_conv2d
+from tests.pictures import blot
 from training.recipe import BUILT_IN, load_recipe
 
 RECIPES = sorted(path.stem for path in BUILT_IN.glob("*.toml"))
@@ -118,3 +121,32 @@ def test_the_evidence_lies_where_the_features_are():
     row, column = divmod(first.argmax(), 32)
     assert row < 8 and column >= 24
     assert pytest.approx(first, abs=1e-5) == second.T
+
+
+def test_fine_contributions_lie_where_the_stage_before_the_last_is_active():
+    network = build_network(ResNetSpec(widths=[4, 4]), 2, 32).eval().requires_grad_(False)  # filters start as identity
+    network.classify.weight.copy_(torch.eye(2, 4))
+    before = torch.zeros(1, 4, 16, 16)
+    before[0, 0, 3, 12] = before[0, 1, 9, 2] = 1
+    assert network.fine_contributions(before)[0].nonzero().tolist() == [[0, 3, 12], [1, 9, 2]]
+    assert build_network(ResNetSpec(widths=[4, 4], residual=False), 2, 32).fine_contributions(before) is None
+
+
+def test_bf16_gives_nearly_the_answer_and_the_map_of_float32(blot_model):
+    bundle = load_bundle(blot_model)
+    pixels = bundle.metadata.preprocessing.pixels(blot(0, 999))
+    full, reduced = (
+        Classifier(bundle, torch.device("cpu"), d).examine(pixels) for d in (torch.float32, torch.bfloat16)
+    )
+    assert reduced.probabilities == pytest.approx(full.probabilities, abs=0.02)
+    assert abs(reduced.evidence - full.evidence).max() < 0.1 * abs(full.evidence).max()
+
+
+@pytest.mark.parametrize("name", ["quick", "compact"])
+def test_the_map_of_a_blot_on_flat_ground_peaks_at_the_blot(name):
+    network = build_network(load_recipe(name).network, 3, 32).eval().requires_grad_(False)
+    image = torch.full((1, 3, 32, 32), 0.5)
+    image[..., 4:12, 20:28] = torch.rand(3, 8, 8)
+    first, second, _ = evidence_maps(network, network.features(take_views(image, 2)[0]))
+    row, column = divmod(abs(first - second).argmax(), 32)
+    assert row < 14 and column >= 18
