@@ -56,13 +56,12 @@ def _aligned(maps: Tensor) -> Tensor:
 
 @torch.enable_grad()
 def _by_gradient(network: Network, before_last: Tensor, pair: Tensor) -> Tensor:
-    """Activation times gradient. Each class costs a backward pass, so all but the pair are taken as the mean logit."""
+    """Activation times gradient, relative to the top class. Only the runner-up gets its backward pass."""
     maps = before_last.detach().requires_grad_()
     with computing_in(maps.dtype, maps.device):
         last = network.stages[-1](maps)
     logits = network.head(last.float()).sum(0)
+    (gradient,) = torch.autograd.grad(logits[pair[1]] - logits[pair[0]], maps)
     parts = logits.new_zeros(len(maps), len(logits), *maps.shape[2:])
-    for index in pair:
-        (gradient,) = torch.autograd.grad(logits[index] - logits.mean(), maps, retain_graph=True)
-        parts[:, index] = (gradient * before_last).sum(1)
+    parts[:, pair[1]] = (gradient * before_last).sum(1)
     return parts
