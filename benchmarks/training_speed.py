@@ -26,7 +26,7 @@ from training.progress import Progress
 from training.recipe import load_recipe
 from training.splits import Split, TrainingData
 
-IMAGES, EPOCHS = 1024, 3
+IMAGES, EPOCHS = 2048, 3  # the first steps are slow for both, while their memory grows
 
 
 class PerImage(Dataset[tuple[Tensor, Tensor]]):
