@@ -1,10 +1,12 @@
 """`python -m benchmarks [NAME...]` measures howsure and each peer in turn, and prints a Markdown table."""
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
 from benchmarks import inference, scaling, serving, training_speed
+from benchmarks.measure import rows_of
 from model.device import describe, fast_dtype
 
 BENCHMARKS = {
@@ -25,9 +27,10 @@ def main(names: list[str]) -> None:
     cpu = torch.device("cpu")
     print(f"{describe(cpu, fast_dtype(cpu))}; torch {torch.__version__}\n")
     print("| What | howsure | Beside | Theirs | Ratio |\n|---|--:|---|--:|--:|")
-    for name, benchmark in BENCHMARKS.items():
-        if name in names or not names:
-            for row in benchmark():
+    # Each has a process of its own, since allocator settings and thread pools would carry over to the next.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for name in names or BENCHMARKS:
+            for row in pool.submit(rows_of, BENCHMARKS[name]).result():
                 print(row, flush=True)
 
 

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 
@@ -16,6 +16,10 @@ class Row(NamedTuple):
     def __str__(self) -> str:
         figures = f"{self.ours:,.1f} | {self.peer} | {self.theirs:,.1f} | {self.ours / self.theirs:.2f}"
         return f"| {self.what}, {self.unit} | {figures} |"
+
+
+def rows_of(benchmark: Callable[[], Iterator[Row]]) -> list[Row]:
+    return list(benchmark())
 
 
 def median_seconds(*rivals: Callable[[], object], rounds: int) -> list[float]:
