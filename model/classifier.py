@@ -18,9 +18,12 @@ from model.views import as_images
 
 
 class Classifier:
-    def __init__(self, bundle: Bundle, device: torch.device, dtype: torch.dtype | None = None) -> None:
+    def __init__(
+        self, bundle: Bundle, device: torch.device, dtype: torch.dtype | None = None, *, autograd: bool = True
+    ) -> None:
+        """Without `autograd`, the map leaves out the one estimate that needs a backward pass."""
         self.metadata = bundle.metadata
-        self.device = device
+        self.device, self.autograd = device, autograd
         views = bundle.metadata.preprocessing.views
         self.scorer = Scorer(bundle.network, bundle.familiarity, views, device, dtype or fast_dtype(device))
 
@@ -48,5 +51,5 @@ class Classifier:
             prediction=predictions(scores, self.metadata)[0],
             probabilities=calibrated(scores.logits[0], self.metadata.calibration.temperature).tolist(),
             raw_probabilities=calibrated(scores.logits[0], 1).tolist(),
-            evidence=evidence_maps(self.scorer.network, [stage[0] for stage in stages]),
+            evidence=evidence_maps(self.scorer.network, [stage[0] for stage in stages], self.autograd),
         )

@@ -29,7 +29,7 @@ class Examination:
     evidence: NDArray[np.float32]  # (classes, MAP_SIDE, MAP_SIDE), over the part of the picture that the network saw
 
 
-def evidence_maps(network: Network, stages: Sequence[Tensor]) -> NDArray[np.float32]:
+def evidence_maps(network: Network, stages: Sequence[Tensor], autograd: bool = True) -> NDArray[np.float32]:
     """One image's (views, C, h, w) for each stage -> (classes, MAP_SIDE, MAP_SIDE): each place's part in each logit.
 
     The last stage gives those parts exactly, but coarsely, so two finer estimates from the stage before are blended in.
@@ -40,6 +40,7 @@ def evidence_maps(network: Network, stages: Sequence[Tensor]) -> NDArray[np.floa
     estimates: list[tuple[float, Tensor | None]] = [(COARSE, network.contributions(last))]
     if len(stages) > 1:
         estimates += [(SHORTCUT, network.fine_contributions(stages[-2]))]
+    if len(stages) > 1 and autograd:
         estimates += [(GRADIENT, _by_gradient(network, stages[-2][:GRADIENT_VIEWS], pair))]
 
     def evened(parts: Tensor) -> Tensor:

@@ -26,8 +26,7 @@ class Network(nn.Module):
 
     def contributions(self, last: Tensor) -> Tensor:
         """(N, C, h, w) -> (N, classes, h, w): activation times each logit's gradient, summed over channels."""
-        gradients = torch.func.jacrev(lambda maps: self.head(maps).sum(0))(last)
-        return torch.einsum("knchw,nchw->nkhw", gradients, last)
+        raise NotImplementedError
 
     def fine_contributions(self, before_last: Tensor) -> Tensor | None:
         """As `contributions`, for the part of the logits that can be traced to the stage before the last, if any."""

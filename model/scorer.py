@@ -17,7 +17,7 @@ from model.views import as_images, take_views
 
 # These bound memory, whatever the image size and the number of views. A CPU is no faster with more, and up to here the
 # shipped network's maps stay under `device.REUSED_BYTES`.
-PIXELS_A_PASS, PIXELS_A_CUDA_PASS = 36 * 32 * 32, 3072 * 32 * 32
+PIXELS_A_PASS = {"cpu": 36 * 32 * 32, "mps": 192 * 32 * 32, "cuda": 3072 * 32 * 32}
 
 
 class Scores(NamedTuple):
@@ -47,8 +47,7 @@ class Scorer(nn.Module):
         return self.lanes * self._pass_size(side)
 
     def _pass_size(self, side: int) -> int:
-        pixels = PIXELS_A_CUDA_PASS if self.device.type == "cuda" else PIXELS_A_PASS
-        return max(1, pixels // (self.views * side * side))
+        return max(1, PIXELS_A_PASS[self.device.type] // (self.views * side * side))
 
     def run(self, images: Tensor) -> tuple[list[Tensor], Tensor]:
         """Each stage's map and the logits of exactly these images. The head stays in float32."""

@@ -1,6 +1,7 @@
 """Plain convolutional networks with no shortcuts, written as one string: baselines for the SE-ResNet."""
 
 import math
+from itertools import accumulate
 from typing import Annotated, Literal
 
 import torch
@@ -59,3 +60,14 @@ class Stack(Network):
 
     def head(self, last: Tensor) -> Tensor:
         return self.classify(last)
+
+    def contributions(self, last: Tensor) -> Tensor:
+        """For one image the head is a product of matrices, less the units that its ReLUs shut off."""
+        outputs = list(accumulate(self.classify, lambda values, layer: layer(values), initial=last))[1:]
+        gradients = torch.eye(outputs[-1].shape[1], device=last.device).expand(len(last), -1, -1)
+        for layer, output in reversed(list(zip(self.classify, outputs, strict=True))):
+            if isinstance(layer, nn.Linear):
+                gradients = gradients @ layer.weight
+            elif isinstance(layer, nn.ReLU):
+                gradients = gradients * (output > 0)[:, None]
+        return (gradients.unflatten(2, last.shape[1:]) * last[:, None]).sum(2)

@@ -11,13 +11,13 @@ from model.classifier import Classifier
 from model.explanation import evidence_maps
 from model.familiarity import Familiarity
 from model.frozen_convolution import FrozenConv3x3
-from model.network import Network
+from model.images import read_image
 from model.scorer import Scorer
 from model.se_resnet import ResidualBlock, ResNetSpec
 from model.squeeze_excitation import SqueezeExcitation
 from model.views import as_images, merge_views, take_views
 from model.winograd import Conv3x3, winograd_conv2d
-from tests.pictures import blot
+from tests.pictures import CAT
 from training.recipe import BUILT_IN, load_recipe
 
 RECIPES = sorted(path.stem for path in BUILT_IN.glob("*.toml"))
@@ -109,7 +109,19 @@ def test_contributions_add_up_to_the_logits_and_agree_with_autograd():
     last = torch.randn(2, 16, 8, 8)
     parts = network.contributions(last)
     torch.testing.assert_close(parts.sum((2, 3)) + network.classify.bias, network.head(last))
-    torch.testing.assert_close(parts, Network.contributions(network, last))
+    torch.testing.assert_close(parts, contributions_by_autograd(network, last))
+
+
+def contributions_by_autograd(network, last):
+    gradients = torch.func.jacrev(lambda maps: network.head(maps).sum(0))(last)
+    return torch.einsum("knchw,nchw->nkhw", gradients, last)
+
+
+@pytest.mark.parametrize("name", ["compact", "plain"])
+def test_a_stacks_contributions_agree_with_autograd(name):
+    network = build_network(load_recipe(name).network, 3, 32).eval()
+    last = torch.randn_like(network.features(torch.rand(2, 3, 32, 32))[-1])
+    torch.testing.assert_close(network.contributions(last), contributions_by_autograd(network, last))
 
 
 def test_the_evidence_lies_where_the_features_are():
@@ -132,9 +144,9 @@ def test_fine_contributions_lie_where_the_stage_before_the_last_is_active():
     assert build_network(ResNetSpec(widths=[4, 4], residual=False), 2, 32).fine_contributions(before) is None
 
 
-def test_bf16_gives_nearly_the_answer_and_the_map_of_float32(blot_model):
-    bundle = load_bundle(blot_model)
-    pixels = bundle.metadata.preprocessing.pixels(blot(0, 999))
+def test_bf16_gives_nearly_the_answer_and_the_map_of_float32():
+    bundle = load_bundle()
+    pixels = bundle.metadata.preprocessing.pixels(read_image(CAT.with_name("coffee.jpg")))  # its runner-up is no tie
     full, reduced = (
         Classifier(bundle, torch.device("cpu"), d).examine(pixels) for d in (torch.float32, torch.bfloat16)
     )
