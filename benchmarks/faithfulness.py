@@ -21,7 +21,7 @@ from model.folders import find_images
 from model.images import read_image
 from model.views import as_images
 
-PLACES = 3  # random ones an image; with one, the draw alone moves the ratio by a twentieth
+PLACES = 3  # random ones an image, so that the ratio depends less on the draw
 SCRAMBLED = 100  # images whose map is also made with random weights
 
 

@@ -54,7 +54,7 @@ def describe(device: torch.device, dtype: torch.dtype) -> str:
 def keep_freed_memory() -> None:
     """Stop glibc from handing large blocks back to the kernel, which would zero them anew for every batch.
 
-    This holds for the whole process, so it is for commands that train and then exit.
+    This holds for the whole process, so it is for commands that run batches and then exit.
     """
     _tune_allocator({M_MMAP_MAX: 0, M_TRIM_THRESHOLD: 2**31 - 1})
 

@@ -30,7 +30,6 @@ def lanes() -> ThreadPoolExecutor:
         all_started.wait()
 
     list(pool.map(take_share, range(count)))
-    torch.set_num_threads(
-        cores
-    )  # the setting is each thread's own, but the last one made is the default for new threads
+    # The setting is each thread's own, but the last one made is the default for new threads.
+    torch.set_num_threads(cores)
     return pool

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -23,6 +23,10 @@ PIXELS_A_PASS = {"cpu": 36 * 32 * 32, "mps": 192 * 32 * 32, "cuda": 3072 * 32 * 
 class Scores(NamedTuple):
     logits: Tensor  # (N, classes), the mean over views, before the temperature
     familiarity: Tensor  # (N,)
+
+    @classmethod
+    def joined(cls, parts: Iterable["Scores"]) -> "Scores":
+        return cls(*map(torch.cat, zip(*parts, strict=True)))
 
 
 class Scorer(nn.Module):
@@ -73,7 +77,7 @@ class Scorer(nn.Module):
         else:
             rounds = math.ceil(len(pixels) / self.batch_size(pixels.shape[1]))
             parts = lanes().map(self._score_pass, pixels.tensor_split(min(len(pixels), rounds * self.lanes)))
-        return Scores(*map(torch.cat, zip(*parts, strict=True)))
+        return Scores.joined(parts)
 
     @torch.inference_mode()
     def _score_pass(self, pixels: Tensor) -> Scores:

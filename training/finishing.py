@@ -51,7 +51,7 @@ def score_all(scorer: Scorer, pixels: Tensor, name: str, progress: Progress) -> 
         for batch in pixels.split(scorer.batch_size(pixels.shape[1])):
             parts.append(scorer.score(batch))
             advance(len(batch))
-    return Scores(*map(torch.cat, zip(*parts, strict=True)))
+    return Scores.joined(parts)
 
 
 def calibrate(scores: Scores, labels: Tensor, settings: Answers) -> Calibration:

@@ -45,7 +45,7 @@ def test_ordinary_photos(real_data):
     assert summary.verdicts["confident"].top1 >= 0.98
     assert summary.verdicts["unfamiliar"].share <= 0.15
     assert summary.ece_unless_unfamiliar <= 0.05
-    assert summary.unrelated.verdicts["unfamiliar"] >= 0.73
+    assert summary.unrelated.verdicts["unfamiliar"] >= 0.74
     assert summary.unrelated.verdicts["confident"] <= 0.06
 
 
