@@ -6,15 +6,15 @@ import torch
 from torch import Tensor
 
 from benchmarks.inference import with_direct_convolutions
-from model.bundle import load_bundle
+from model.bundle.schema import binned_error
+from model.bundle.storage import load_bundle
 from model.classifier import Classifier
-from model.device import keep_freed_memory
-from model.metadata import binned_error
+from model.cpu.allocator import keep_freed_memory
+from model.networks.test_time_augmentation import as_images, take_views
 from model.prediction import calibrated
-from model.views import as_images, take_views
-from training.metrics import reliability_bins
+from training.evaluation.metrics import reliability_bins
+from training.evaluation.unseen_images import load_testing_set
 from training.progress import Progress
-from training.testing_set import load_testing_set
 
 ALONE = 500
 

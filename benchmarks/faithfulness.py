@@ -13,13 +13,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.bundle import Bundle, load_bundle
+from model.bundle.storage import Bundle, load_bundle
 from model.classifier import Classifier
-from model.device import keep_freed_memory
-from model.explanation import evidence_maps
-from model.folders import find_images
-from model.images import read_image
-from model.views import as_images
+from model.cpu.allocator import keep_freed_memory
+from model.images.finding import find_images
+from model.images.reader import read_image
+from model.networks.class_activation_map import class_activation_maps
+from model.networks.test_time_augmentation import as_images
 
 PLACES = 3  # random ones an image, so that the ratio depends less on the draw
 SCRAMBLED = 100  # images whose map is also made with random weights
@@ -76,7 +76,7 @@ def _evidence(classifier: Classifier, pixels: Tensor) -> tuple[Tensor, Tensor]:
     for batch in pixels.split(scorer.batch_size(pixels.shape[1])):
         batch_logits, _, stages = scorer(as_images(batch))
         logits.append(batch_logits)
-        maps += [evidence_maps(scorer.network, image) for image in zip(*stages, strict=True)]
+        maps += [class_activation_maps(scorer.network, image) for image in zip(*stages, strict=True)]
     return torch.cat(logits), torch.from_numpy(np.stack(maps))
 
 

@@ -10,12 +10,12 @@ import torch
 from torch import nn
 
 from benchmarks.measure import Row, median_seconds
-from howsure.export import export_onnx
-from model.bundle import load_bundle
+from howsure.publish.onnx_export import export_onnx
+from model.bundle.storage import load_bundle
 from model.classifier import Classifier
-from model.device import reuse_small_blocks
-from model.network import ConvNorm
-from model.views import as_images, take_views
+from model.cpu.allocator import reuse_small_blocks
+from model.networks.network import ConvNorm
+from model.networks.test_time_augmentation import as_images, take_views
 
 REFERENCE_IMAGES_A_SECOND = 13_206
 

@@ -20,7 +20,7 @@ LOAD = """
 import sys
 from training.progress import Progress
 from training.recipe import Recipe
-from training.splits import load_training_data
+from training.data.splits import load_training_data
 load_training_data(sys.argv[1], None, Recipe(), Progress())
 """
 

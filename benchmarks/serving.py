@@ -13,7 +13,7 @@ from PIL import Image
 from benchmarks.apps import ROOT, running
 from benchmarks.measure import Row, median_seconds
 from model.classifier import Classifier
-from model.images import read_image
+from model.images.reader import read_image
 
 CLIENTS = 32
 

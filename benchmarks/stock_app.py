@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-from model.bundle import load_bundle
+from model.bundle.storage import load_bundle
 
 
 def main() -> None:

@@ -16,15 +16,16 @@ from torchvision import transforms
 
 from benchmarks.inference import with_direct_convolutions
 from benchmarks.measure import Row, median_seconds
-from model.architecture import build_network
-from model.bundle import load_bundle
-from model.device import fast_dtype, keep_freed_memory
-from training.checkpoint import RunState
-from training.loop import fit_network
-from training.processes import Process
+from model.bundle.storage import load_bundle
+from model.cpu.allocator import keep_freed_memory
+from model.device import fast_dtype
+from model.networks.architecture import build_network
+from training.data.splits import Split, TrainingData
+from training.distributed import Process
 from training.progress import Progress
 from training.recipe import load_recipe
-from training.splits import Split, TrainingData
+from training.scratch.checkpoint import RunState
+from training.scratch.loop import fit_network
 
 IMAGES, EPOCHS = 2048, 3  # the first steps are slow for both, while their memory grows
 

@@ -44,7 +44,7 @@ def serve(
     port: Annotated[int | None, Option(metavar="N", help="The default is the first free one from 7860.")] = None,
 ) -> None:
     """Serve the page and the API. Set HOWSURE_PASSWORD to ask for a password."""
-    from howsure import server
+    from howsure.web import server
 
     server.serve(model, device, host, port)
 
@@ -59,7 +59,7 @@ def predict(
     """Classify images."""
     from howsure.predict import print_answers
     from model.classifier import Classifier
-    from model.device import reuse_small_blocks
+    from model.cpu.allocator import reuse_small_blocks
 
     reuse_small_blocks()
     if print_answers(paths, Classifier.load(model, device), layout):
@@ -84,10 +84,12 @@ def train(
 @commands.command()
 def evaluate(data: Source, out: Out, model: Model = None, unrelated: Unrelated = None, device: Device = None) -> None:
     """Score a model on labelled images. Writes summary.json and report.html."""
-    from model.bundle import load_bundle
-    from model.device import keep_freed_memory, pick_device
-    from training import evaluation, report
+    from howsure.reports import evaluation as report
+    from model.bundle.storage import load_bundle
+    from model.cpu.allocator import keep_freed_memory
+    from model.device import pick_device
     from training.console import ConsoleProgress
+    from training.evaluation import scoring as evaluation
 
     keep_freed_memory()
     bundle, chosen = load_bundle(model), pick_device(device)
@@ -113,14 +115,20 @@ def study(
     device: Device = None,
 ) -> None:
     """Measure what each setting of a study is worth. The same command again resumes it."""
-    from model.device import keep_freed_memory, pick_device
+    from howsure.reports.evaluation import REPORT_FILE
+    from model.cpu.allocator import keep_freed_memory
+    from model.device import pick_device
     from training.console import ConsoleProgress
-    from training.report import REPORT_FILE
-    from training.study import load_study
-    from training.study_run import run_study
+    from training.studies.comparison import run_study
+    from training.studies.study import load_study
 
     keep_freed_memory()
-    for pair in run_study(load_study(name, seeds), data, out, pick_device(device), ConsoleProgress()).pairs:
+    from howsure.reports.study import write_study
+
+    planned = load_study(name, seeds)
+    result = run_study(planned, data, out, pick_device(device), ConsoleProgress())
+    write_study(result, planned.watch, out)
+    for pair in result.pairs:
         gain = pair.difference
         print(
             f"{printable(pair.name)}: {100 * gain.value:+.2f} points ({100 * gain.low:+.2f} to {100 * gain.high:+.2f})"
@@ -131,8 +139,8 @@ def study(
 @commands.command()
 def export(file: Annotated[Path, Argument(metavar="FILE.onnx")], model: Model = None) -> None:
     """Write a model as one ONNX file."""
-    from howsure.export import export_onnx
-    from model.bundle import load_bundle
+    from howsure.publish.onnx_export import export_onnx
+    from model.bundle.storage import load_bundle
 
     export_onnx(load_bundle(model), file)
     print(f"Wrote {printable(str(file))}")
@@ -148,7 +156,8 @@ def deploy(
     yes: Annotated[bool, Option("--yes", help="Overwrite an existing Space without asking.")] = False,
 ) -> None:
     """Put the page and the API on Hugging Face Spaces."""
-    from howsure import spaces_hub, staging
+    from howsure.publish import space_files as staging
+    from howsure.publish import spaces_hub
 
     def may_overwrite() -> bool:
         if not yes and not sys.stdin.isatty():

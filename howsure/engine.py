@@ -16,10 +16,10 @@ from PIL import Image
 
 from model.classifier import Classifier
 from model.errors import UnreadableImage
-from model.explanation import Examination
-from model.images import read_image
+from model.images.preprocessing import Pixels
+from model.images.reader import read_image
+from model.networks.class_activation_map import Examination
 from model.prediction import Prediction
-from model.preprocessing import Pixels
 
 DECODES = min(4, os.cpu_count() or 1)
 

@@ -5,9 +5,9 @@ from contextlib import closing
 from pathlib import Path
 
 from howsure.engine import Engine
-from howsure.listing import LISTINGS, Answer
+from howsure.formats import FORMATTERS, Answer
 from model.classifier import Classifier
-from model.folders import find_images
+from model.images.finding import find_images
 
 
 def print_answers(paths: Sequence[Path], classifier: Classifier, layout: str) -> int:
@@ -31,6 +31,6 @@ def print_answers(paths: Sequence[Path], classifier: Classifier, layout: str) ->
             yield answer._replace(error="no images in this folder") if file in barren else answer
 
     with closing(Engine(classifier)) as engine:
-        for line in LISTINGS[layout](answers(engine), classifier.metadata.classes):
+        for line in FORMATTERS[layout](answers(engine), classifier.metadata.classes):
             print(line, flush=True)
     return failures

@@ -7,14 +7,14 @@ from typing import Self
 import numpy as np
 import torch
 
-from model.bundle import Bundle, load_bundle
+from model.bundle.storage import Bundle, load_bundle
 from model.device import fast_dtype, pick_device
-from model.explanation import Examination, evidence_maps
-from model.images import read_image
+from model.images.preprocessing import Pixels
+from model.images.reader import read_image
+from model.networks.class_activation_map import Examination, class_activation_maps
+from model.networks.test_time_augmentation import as_images
 from model.prediction import Prediction, calibrated, predictions
-from model.preprocessing import Pixels
 from model.scorer import Scorer, Scores
-from model.views import as_images
 
 
 class Classifier:
@@ -51,5 +51,5 @@ class Classifier:
             prediction=predictions(scores, self.metadata)[0],
             probabilities=calibrated(scores.logits[0], self.metadata.calibration.temperature).tolist(),
             raw_probabilities=calibrated(scores.logits[0], 1).tolist(),
-            evidence=evidence_maps(self.scorer.network, [stage[0] for stage in stages], self.autograd),
+            evidence=class_activation_maps(self.scorer.network, [stage[0] for stage in stages], self.autograd),
         )

@@ -1,17 +1,12 @@
 """Which device does the work, and at what precision."""
 
-import ctypes
 import platform
-from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
 from model.errors import UserError
-
-M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD, M_MMAP_MAX = -1, -2, -3, -4  # from malloc.h
-REUSED_BYTES = 15 * 2**20  # Pillow holds a large picture in blocks of 16 MiB, and those must go back
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -49,22 +44,3 @@ def describe(device: torch.device, dtype: torch.dtype) -> str:
         name = f"{platform.machine()} CPU with {torch.backends.cpu.get_cpu_capability()}"
         name += f", threads: {torch.get_num_threads()}"
     return f"{name}, {str(dtype).removeprefix('torch.')}"
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing large blocks back to the kernel, which would zero them anew for every batch.
-
-    This holds for the whole process, so it is for commands that run batches and then exit.
-    """
-    _tune_allocator({M_MMAP_MAX: 0, M_TRIM_THRESHOLD: 2**31 - 1})
-
-
-def reuse_small_blocks() -> None:
-    """As `keep_freed_memory`, within a bound: enough for a pass through the network, but not for a large photo."""
-    _tune_allocator({M_MMAP_THRESHOLD: REUSED_BYTES, M_TOP_PAD: 64 * 2**20, M_TRIM_THRESHOLD: 128 * 2**20})
-
-
-def _tune_allocator(settings: Mapping[int, int]) -> None:
-    if platform.libc_ver()[0] == "glibc":
-        for parameter, value in settings.items():
-            ctypes.CDLL(None).mallopt(parameter, value)

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from model.metadata import Calibration, Metadata
+from model.bundle.schema import Calibration, Metadata
 from model.record import Record
 from model.scorer import Scores
 

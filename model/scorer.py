@@ -8,12 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from model.cpu.frozen_convolution import FrozenConv3x3
+from model.cpu.threads import lane_count, lanes
 from model.device import computing_in
-from model.familiarity import Familiarity, summarise
-from model.frozen_convolution import FrozenConv3x3
-from model.lanes import lane_count, lanes
-from model.network import ConvNorm, Network
-from model.views import as_images, take_views
+from model.networks.network import ConvNorm, Network
+from model.networks.ood_score import OODNetwork, summarise
+from model.networks.test_time_augmentation import as_images, take_views
 
 # These bound memory, whatever the image size and the number of views. A CPU is no faster with more, and up to here the
 # shipped network's maps stay under `device.REUSED_BYTES`.
@@ -31,7 +31,7 @@ class Scores(NamedTuple):
 
 class Scorer(nn.Module):
     def __init__(
-        self, network: Network, familiarity: Familiarity, views: int, device: torch.device, dtype: torch.dtype
+        self, network: Network, familiarity: OODNetwork, views: int, device: torch.device, dtype: torch.dtype
     ) -> None:
         super().__init__()
         self.network, self.familiarity = copy.deepcopy(network), copy.deepcopy(familiarity)

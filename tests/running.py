@@ -10,8 +10,8 @@ from pathlib import Path
 
 import torch
 
-from model.bundle import load_bundle
-from training.processes import Process
+from model.bundle.storage import load_bundle
+from training.distributed import Process
 from training.progress import Progress
 from training.recipe import load_recipe
 from training.run import train

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from model.classifier import Classifier
-from model.images import read_image
+from model.images.reader import read_image
 from tests.pictures import CAT
 from tests.running import train_tiny
 

@@ -7,9 +7,9 @@ import pytest
 @pytest.mark.parametrize(
     ("modules", "forbidden"),
     [
-        ("model.classifier, model.markup", ["training", "howsure", "gradio"]),
-        ("training.command, training.study_run", ["howsure", "gradio"]),
-        ("howsure.cli, howsure.server", ["training"]),
+        ("model.classifier", ["training", "howsure", "gradio"]),
+        ("training.command, training.studies.comparison", ["howsure", "gradio"]),
+        ("howsure.cli, howsure.web.server", ["training"]),
     ],
 )
 def test_imports_run_one_way(modules, forbidden):

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import torch
 
-from model.device import keep_freed_memory, pick_device
+from model.cpu.allocator import keep_freed_memory
+from model.device import pick_device
 from model.text import printable, share
 from training.console import ConsoleProgress
-from training.processes import joined
+from training.distributed import joined
 from training.progress import Progress
 from training.recipe import load_recipe
 from training.run import train
@@ -21,7 +22,9 @@ def train_command(
     keep_freed_memory()
     torch.backends.cudnn.benchmark = True
     with joined(pick_device(device)) as process:
-        metadata = train(settings, source, out, unrelated, process, ConsoleProgress() if process.leads else Progress())
+        metadata = train(
+            settings, source, out, unrelated, process, ConsoleProgress() if process.is_main else Progress()
+        )
     if metadata:
         calibration = metadata.calibration
         print(

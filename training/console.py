@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
-from model.metadata import Epoch
+from model.bundle.schema import Epoch
 from model.text import printable
 from training.progress import Progress
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from model.metadata import Epoch
+from model.bundle.schema import Epoch
 
 
 class Progress:

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
-from model.architecture import Architecture
 from model.errors import UserError, faults
-from model.preprocessing import Preprocessing
+from model.images.preprocessing import Preprocessing
+from model.networks.architecture import Architecture
+from model.networks.se_resnet import ResNetSpec
 from model.record import Record
-from model.se_resnet import ResNetSpec
 
 BUILT_IN = Path(__file__).parent / "recipes"
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -7,25 +7,25 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from model.bundle import METADATA_FILE, WEIGHTS_FILE, save_bundle
+from model.bundle.schema import Metadata, Origin
+from model.bundle.storage import METADATA_FILE, WEIGHTS_FILE, save_bundle
 from model.device import describe, fast_dtype
 from model.errors import UserError
-from model.metadata import Metadata, Origin
-from training.checkpoint import CHECKPOINT_FILE, RunState, read_state
-from training.finishing import finish
-from training.loop import fit_network
-from training.processes import Process
+from training.calibration.fitting import finish
+from training.data.sources import cache_folder
+from training.data.splits import load_training_data
+from training.distributed import Process
 from training.progress import Progress
 from training.recipe import Recipe
-from training.sources import cache_folder
-from training.splits import load_training_data
+from training.scratch.checkpoint import CHECKPOINT_FILE, RunState, read_state
+from training.scratch.loop import fit_network
 
 
 def train(
     recipe: Recipe, source: str, out: Path, unrelated: str | None, process: Process, progress: Progress
 ) -> Metadata | None:
     """Returns what was written, in the process that wrote it."""
-    with _claimed(out) if process.leads else nullcontext():
+    with _claimed(out) if process.is_main else nullcontext():
         return _train(recipe, source, out, unrelated, process, progress)
 
 
@@ -64,7 +64,7 @@ def _train(
     if earlier:
         progress.note(f"Resuming after epoch {len(earlier.curve)} of {recipe.epochs}")
     network, curve = fit_network(state, data, checkpoint, process, progress)
-    if not process.leads:
+    if not process.is_main:
         return None
     origin = Origin(
         recipe=recipe.model_dump(mode="json"),

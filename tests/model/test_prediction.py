@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from model.metadata import Calibration
+from model.bundle.schema import Calibration
 from model.prediction import judge
 from model.scorer import Scores
 from model.text import percent, printable, share

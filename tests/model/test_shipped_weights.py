@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 
 from benchmarks.faithfulness import faithfulness, sample_pixels
-from model.bundle import load_bundle
-from model.images import read_image
-from training.evaluation import evaluate
+from model.bundle.storage import load_bundle
+from model.images.reader import read_image
+from training.evaluation.scoring import evaluate
 from training.progress import Progress
 from training.recipe import Recipe, load_recipe
 

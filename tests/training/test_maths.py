@@ -10,12 +10,12 @@ from torch.nn import functional
 from torchmetrics.functional.classification import multiclass_calibration_error
 
 from model.prediction import calibrated, prediction_sets
-from training import metrics
-from training.calibration import fit_temperature
-from training.conformal import conformal_cutoff, set_cutoff
-from training.cutmix import cutmix
-from training.focal_loss import focal_loss
-from training.optimizers import orthogonalise
+from training.calibration.conformal import conformal_cutoff, set_cutoff
+from training.calibration.temperature import fit_temperature
+from training.evaluation import metrics
+from training.scratch.cutmix import cutmix
+from training.scratch.focal_loss import focal_loss
+from training.scratch.optimizers import orthogonalise
 
 
 @pytest.fixture(autouse=True)

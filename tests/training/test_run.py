@@ -5,12 +5,12 @@ import time
 import pytest
 import torch
 
-from model.bundle import METADATA_FILE, WEIGHTS_FILE, load_bundle
+from model.bundle.storage import METADATA_FILE, WEIGHTS_FILE, load_bundle
 from model.classifier import Classifier
 from model.errors import UserError
 from tests.pictures import CAT, blot, class_folders
 from tests.running import HOWSURE, TINY_OPTIONS, Interrupting, Notes, free_port, train_tiny
-from training.checkpoint import CHECKPOINT_FILE
+from training.scratch.checkpoint import CHECKPOINT_FILE
 
 
 def test_a_trained_model_knows_its_classes_and_doubts_other_images(blot_model):

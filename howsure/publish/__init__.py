@@ -1,0 +1,1 @@
+"""A bundle as an ONNX file or a Space."""

@@ -1,0 +1,1 @@
+"""Records as charts and self-contained pages."""

@@ -1,0 +1,12 @@
+"""The page's templates."""
+
+from pathlib import Path
+
+from howsure.reports.markup import environment
+
+FOLDER = Path(__file__).parent / "templates"
+TEMPLATES = environment(FOLDER)
+
+
+def render(template: str, /, **values: object) -> str:
+    return TEMPLATES.get_template(template).render(values)

@@ -1,0 +1,242 @@
+import os
+import socket
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+import httpx
+import psutil
+import pytest
+from gradio_client import Client, handle_file
+from gradio_client.exceptions import AppError
+
+from howsure import engine
+from howsure.web import uploads
+from howsure.web.api import MAX_REQUESTS
+from howsure.web.page import MAX_WAITING
+from model.images.reader import MAX_BYTES
+from tests.pictures import CAT, blot, encoded
+from tests.running import ROOT, serving
+
+FORM = {"content-type": "multipart/form-data; boundary=b"}
+FORM_START = b'--b\r\nContent-Disposition: form-data; name="image"; filename="a.jpg"\r\n\r\n'
+
+
+def post(server, content, **options):
+    return httpx.post(f"{server.url}/v1/predict", files={"image": content}, timeout=120, **options)
+
+
+def join(server, path):
+    file = {"path": path, "meta": {"_type": "gradio.FileData"}}
+    return httpx.post(f"{server.url}/gradio_api/queue/join", json={"data": [file], "fn_index": 0, "session_hash": "s"})
+
+
+def chances(answer):
+    return {entry["label"]: entry["probability"] for entry in answer["top"]}
+
+
+def test_the_api_gradio_client_and_the_library_give_one_answer(server, shipped):
+    expected = shipped.predict(CAT).model_dump(mode="json")
+    with closing(Client(server.url, verbose=False, analytics_enabled=False)) as client:
+        for answer in (post(server, CAT.read_bytes()).json(), client.predict(handle_file(CAT), api_name="/predict")):
+            assert (answer.keys(), answer["verdict"]) == (expected.keys(), expected["verdict"])
+            assert chances(answer) == pytest.approx(chances(expected), abs=0.02)
+        with pytest.raises(AppError, match="not an image"):
+            client.predict(handle_file(__file__), api_name="/predict")
+
+
+def test_health_names_the_device_and_the_docs_describe_the_upload(server):
+    assert httpx.get(f"{server.url}/healthz").json()["device"] in ("cpu", "cuda", "mps")
+    operation = httpx.get(f"{server.url}/v1/openapi.json").json()["paths"]["/predict"]["post"]
+    assert operation["requestBody"]["content"]["multipart/form-data"]["schema"]["required"] == ["image"]
+    assert "prediction_set" in httpx.get(f"{server.url}/v1/docs").text
+
+
+@pytest.mark.parametrize(
+    ("sent", "status", "cause"),
+    [
+        ({"files": {"image": b""}}, 422, "empty"),
+        ({"files": {"image": CAT.read_bytes()[:3000]}}, 422, "truncated"),
+        ({"files": {"photo": b"x"}}, 400, "'image'"),
+        ({"data": {"image": "cat.jpg"}}, 400, "'image'"),
+        ({"json": {}}, 400, "'image'"),
+        ({"content": b"nonsense", "headers": FORM}, 400, "multipart"),
+    ],
+)
+def test_a_bad_request_gets_a_4xx_and_its_cause(server, sent, status, cause):
+    reply = httpx.post(f"{server.url}/v1/predict", **sent)
+    assert reply.status_code == status
+    assert cause in reply.json()["error"]
+
+
+def start_upload(server, length):
+    connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
+    headers = FORM | {"host": "localhost", "content-length": length}
+    head = "\r\n".join(["POST /v1/predict HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""])
+    connection.sendall(head.encode() + FORM_START)
+    return connection
+
+
+def test_a_declared_oversize_is_refused_before_it_is_sent(server):
+    with start_upload(server, 2 * MAX_BYTES) as connection:
+        assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+@pytest.mark.parametrize("route", ["/v1/predict", "/gradio_api/upload", "/gradio_api/queue/join"])
+def test_the_size_limit_holds_when_no_length_is_declared(server, route):
+    chunks = iter([FORM_START, *[bytes(10**6)] * 52])
+    assert httpx.post(server.url + route, content=chunks, headers=FORM, timeout=60).status_code == 413
+
+
+def test_a_full_queue_answers_503_and_recovers(server):
+    def wait_for(status):
+        for _ in range(200):
+            if (reply := post(server, b"x")).status_code == status:
+                return reply
+            time.sleep(0.05)
+        pytest.fail(f"never got {status}")
+
+    with ExitStack() as stalled:
+        for _ in range(MAX_REQUESTS + 2):
+            stalled.enter_context(start_upload(server, 10_000))
+        assert int(wait_for(503).headers["retry-after"]) > 0
+    assert "not an image" in wait_for(422).text
+
+
+def test_the_pages_queue_is_bounded_too(server):
+    assert httpx.get(f"{server.url}/config").json()["enable_queue"]
+    photo = encoded(blot(0, 0).resize((3000, 3000)), compress_level=1)
+    (path,) = httpx.post(f"{server.url}/gradio_api/upload", files={"files": ("a.png", photo)}).json()
+    event = {"data": [{"path": path, "meta": {"_type": "gradio.FileData"}}], "fn_index": 0, "session_hash": "flood"}
+    with httpx.Client(base_url=f"{server.url}/gradio_api") as client:
+        replies = (client.post("/queue/join", json=event) for _ in range(10 * MAX_WAITING))
+        refused = next(reply for reply in replies if reply.status_code != 200)
+        with client.stream("GET", "/queue/data?session_hash=flood") as events:  # leaving drops what is waiting
+            next(events.iter_lines())
+    assert (refused.status_code, "retry-after" in refused.headers) == (503, True)
+
+
+def test_clients_at_once_each_get_their_own_answer(server, shipped):
+    pictures = [blot(seed % 4, seed) for seed in range(96)]
+    expected = shipped.predict_pixels([shipped.metadata.preprocessing.pixels(picture) for picture in pictures])
+    with ThreadPoolExecutor(32) as pool, httpx.Client(timeout=120) as client:
+        replies = list(
+            pool.map(lambda p: client.post(f"{server.url}/v1/predict", files={"image": encoded(p)}), pictures)
+        )
+    for reply, answer in zip(replies, expected, strict=True):
+        assert list(chances(reply.json()).values()) == pytest.approx([e.probability for e in answer.top], abs=0.02)
+    assert len({round(answer.top[0].probability, 1) for answer in expected}) > 2
+
+
+def test_it_listens_on_loopback_only(server):
+    listening = [c.laddr.ip for c in psutil.Process(server.process.pid).net_connections() if c.status == "LISTEN"]
+    assert listening == ["127.0.0.1"]
+
+
+def test_it_fetches_no_url_and_opens_no_path_that_a_client_names(server, tmp_path):
+    (tmp_path / "secret.jpg").write_bytes(CAT.read_bytes())
+    with socket.create_server(("127.0.0.1", 0)) as mock:
+        url = f"http://127.0.0.1:{mock.getsockname()[1]}/cat.jpg"
+        for named in (url, str(tmp_path / "secret.jpg")):
+            assert "upload the file itself" in join(server, named).json()["error"]
+            assert httpx.get(f"{server.url}/gradio_api/file={named}").status_code == 404
+        assert httpx.get(f"{server.url}/gradio_api/proxy={url}").status_code == 404
+        mock.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            mock.accept()
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        "/monitoring",
+        "/monitoring/summary",
+        "/gradio_api/deep_link?session_hash=s",
+        "/gradio_api/runs",
+        "/gradio_api/call/predict",
+    ],
+)
+def test_there_is_no_history_deep_link_or_monitoring(server, route):
+    assert httpx.get(server.url + route).status_code == 404
+
+
+NOTING_LOOKUPS = """
+import sys
+def note(event, arguments):
+    if event in ("socket.getaddrinfo", "socket.connect"):
+        host = arguments[0] if event == "socket.getaddrinfo" else arguments[1][0]
+        print(host, file=open(sys.argv[1], "a"))
+        assert host == "127.0.0.1"
+sys.addaudithook(note)
+from app import main
+main()
+"""
+
+
+def test_app_py_with_a_password_reaches_no_other_host_and_leaves_nothing_behind(blot_model, tmp_path, tmp_path_factory):
+    hosts = tmp_path_factory.mktemp("audit") / "hosts"
+    command = [sys.executable, "-c", NOTING_LOOKUPS, hosts]
+    variables = {"HOWSURE_MODEL": str(blot_model), "HOWSURE_PASSWORD": "sésame", "GRADIO_ANALYTICS_ENABLED": "True"}
+    with serving(tmp_path, command, ROOT, **variables) as server:
+        photo = encoded(blot(1, 0))
+        assert [post(server, photo, auth=auth).status_code for auth in (None, ("me", "wrong"))] == [401, 401]
+        assert post(server, photo, auth=("me", "sésame")).json()["top"][0]["label"] == "green"
+        assert httpx.post(f"{server.url}/gradio_api/upload", files={"files": photo}).status_code == 401
+        assert httpx.get(f"{server.url}/config").status_code == 401
+        assert httpx.get(f"{server.url}/healthz").status_code == 200
+        with closing(Client(server.url, auth=("me", "sésame"), verbose=False, analytics_enabled=False)) as client:
+            assert len(client.predict(handle_file(CAT), api_name="/predict")["top"]) == 3
+            assert len(server.uploads()) == 1
+            server.process.terminate()
+            assert server.process.wait(60) == 0
+    assert [path for path in tmp_path.rglob("*") if path.is_file() or "howsure" in path.name] == []
+    assert set(hosts.read_text().split()) == {"127.0.0.1"}
+
+
+def test_a_port_in_use_is_named(server, howsure):
+    status, _, errors = howsure("serve", "--port", server.port)
+    assert (status, f"127.0.0.1:{server.port}" in errors) == (2, True)
+
+
+def test_old_uploads_are_swept_unless_they_are_being_answered(tmp_path, monkeypatch):
+    def aged(path):
+        for part in (path, path.parent):
+            os.utime(part, (time.time() - uploads.KEEP_SECONDS - 1,) * 2)
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setenv("GRADIO_TEMP_DIR", "")
+    monkeypatch.setattr(uploads, "SWEEP_SECONDS", 0.01)
+    crashed = tmp_path / f"{uploads.PREFIX}crashed"
+    crashed.mkdir()
+    aged(crashed)
+    with uploads.private_uploads() as kept:
+        files = [kept.folder / name / "a.jpg" for name in ("old", "busy", "new")]
+        with kept.kept([files[1]]):
+            for file in files:
+                file.parent.mkdir()
+                file.write_bytes(b"photo")
+            aged(files[0])
+            aged(files[1])
+            swept = threading.Semaphore(0)
+            kept.after_sweep = swept.release
+            assert all(swept.acquire(timeout=30) for _ in range(3))
+            assert [file.exists() for file in files] == [False, True, True]
+        assert not crashed.exists()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_only_a_few_decodes_run_at_once(shipped, monkeypatch):
+    running, counts = [], []
+
+    def slow_read(_):
+        running.append(None)
+        counts.append(len(running))
+        time.sleep(0.02)
+        running.pop()
+
+    monkeypatch.setattr(engine, "read_image", slow_read)
+    with closing(engine.Engine(shipped)) as shared, ThreadPoolExecutor(32) as callers:
+        list(callers.map(shared.picture, [CAT] * 32))
+    assert len(counts) == 32 and max(counts) <= engine.DECODES

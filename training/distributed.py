@@ -1,0 +1,54 @@
+"""This process's place in a run that torchrun may have spread over several."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, distributed, nn
+
+from model.errors import UserError
+
+
+@dataclass(frozen=True)
+class Process:
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def is_main(self) -> bool:
+        """Only the first process reports and writes."""
+        return self.rank == 0
+
+    def synchronised(self, network: nn.Module) -> nn.Module:
+        return nn.parallel.DistributedDataParallel(network) if self.count > 1 else network
+
+    def summed(self, values: Tensor) -> Tensor:
+        """Adds every other process's values in place."""
+        if self.count > 1:
+            distributed.all_reduce(values)
+        return values
+
+    def agree(self, value: object, what: str) -> None:
+        if self.count > 1:
+            values: list[object] = [None] * self.count
+            distributed.all_gather_object(values, value)
+            if any(other != value for other in values):
+                raise UserError(f"the processes do not see the same {what}")
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[Process]:
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield Process(device)
+        return
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Process(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

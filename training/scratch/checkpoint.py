@@ -1,0 +1,60 @@
+"""All that a run needs to go on from the end of an epoch, in one safetensors file."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from model.atomic import write_atomically
+from model.bundle.schema import Epoch
+from model.errors import UserError
+from model.record import Record
+from training.recipe import Recipe
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+
+
+class RunState(Record):
+    """Random numbers need no saving: each epoch seeds its own."""
+
+    recipe: Recipe
+    fingerprint: str
+    curve: list[Epoch]
+
+
+def save_checkpoint(
+    path: Path, state: RunState, parts: Mapping[str, nn.Module], optimizers: Sequence[torch.optim.Optimizer]
+) -> None:
+    tensors = {f"{key}/{name}": tensor for key, part in parts.items() for name, tensor in part.state_dict().items()}
+    for number, optimizer in enumerate(optimizers):
+        for index, slots in optimizer.state_dict()["state"].items():
+            tensors |= {f"{number}/{index}.{slot}": tensor for slot, tensor in slots.items()}
+    dense = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(dense, {"state": state.model_dump_json()}))
+
+
+def read_state(path: Path) -> RunState:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return RunState.model_validate_json((file.metadata() or {})["state"])
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise UserError(f"{path} is damaged or is not a howsure checkpoint; delete it to start again") from error
+
+
+def restore(path: Path, parts: Mapping[str, nn.Module], optimizers: Sequence[torch.optim.Optimizer]) -> None:
+    owned: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for key, tensor in safetensors.torch.load(path.read_bytes()).items():
+        owner, name = key.split("/")
+        owned[owner][name] = tensor
+    for key, part in parts.items():
+        part.load_state_dict(owned[key])
+    for number, optimizer in enumerate(optimizers):
+        slots: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for name, tensor in owned[str(number)].items():
+            index, slot = name.split(".")
+            # The layout decides the order of sums, so it must be the one that an unbroken run has.
+            slots[int(index)][slot] = tensor.to(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": slots})

@@ -1,0 +1,68 @@
+"""Images that show no class, made from nothing or from training images."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def synthetic_outliers(images: Tensor) -> Tensor:
+    """One made-up image for each of (N, 3, S, S). Half keep real textures, which makes them hard to tell."""
+    makers = (_jigsaw, _collage, _jigsaw, _inverted, _clouds, _shapes, _clouds, _print)
+    made = torch.stack([maker(images) for maker in makers])
+    return made[torch.randint(len(makers), (len(images),)), torch.arange(len(images))].clamp(0, 1)
+
+
+def _between(low: int, high: int) -> int:
+    return int(torch.randint(low, high + 1, ()))
+
+
+def _colours(images: Tensor) -> Tensor:
+    """A third are pure greys, with black and white among them."""
+    colours = torch.rand(len(images), 3, 1, 1) * 1.4 - 0.2
+    return torch.where(torch.rand(len(images), 1, 1, 1) < 1 / 3, colours[:, :1], colours).clamp(0, 1)
+
+
+def _field(images: Tensor, channels: int, cells: int) -> Tensor:
+    """Smooth noise with about `cells` bumps across."""
+    return functional.interpolate(torch.randn(len(images), channels, cells, cells), images.shape[-1], mode="bicubic")
+
+
+def _jigsaw(images: Tensor) -> Tensor:
+    side = images.shape[-1]
+    piece = side // _between(3, 6)
+    whole = side // piece * piece
+    pieces = functional.unfold(images, piece, stride=piece)
+    shuffled = functional.fold(pieces[..., torch.randperm(pieces.shape[-1])], whole, piece, stride=piece)
+    return functional.interpolate(shuffled, side, mode="bilinear")
+
+
+def _collage(images: Tensor) -> Tensor:
+    """Four images, each turned its own way, that fade into each other."""
+    weights = (_field(images, 4, _between(3, 6)) * 4).softmax(1)
+    layers = [images.roll(turn, 0).rot90(turn % 3 + 1, (2, 3)) for turn in range(4)]
+    return (torch.stack(layers, 1) * weights[:, :, None]).sum(1)
+
+
+def _inverted(images: Tensor) -> Tensor:
+    return 1 - images.rot90(_between(1, 3), (2, 3))
+
+
+def _clouds(images: Tensor) -> Tensor:
+    """From a flat colour through gradients to static."""
+    strength = (torch.rand(len(images), 1, 1, 1) * 0.6 - 0.15).clamp_min(0)
+    return _colours(images) + strength * _field(images, 3, 2 ** _between(1, 5))
+
+
+def _shapes(images: Tensor) -> Tensor:
+    canvas = _colours(images).expand_as(images)
+    for _ in range(_between(1, 4)):
+        canvas = canvas.lerp(_colours(images), (_field(images, 1, _between(2, 6)) * 12 - 5).sigmoid())
+    return canvas
+
+
+def _print(images: Tensor) -> Tensor:
+    """Broken lines on a plain ground, as a page or a screenshot is at this size."""
+    count, side = len(images), images.shape[-1]
+    lines = torch.rand(count, 1, side, 1) < 0.4
+    ink = lines * (torch.arange(side) < torch.rand(count, 1, side, 1) * 1.5 * side) * torch.rand(count, 1, side, side)
+    return _colours(images).lerp(_colours(images), ink * torch.rand(count, 1, 1, 1))

@@ -1,0 +1,132 @@
+"""Training a study's runs, scoring them, and comparing its pairs."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from model.atomic import write_atomically
+from model.bundle.storage import METADATA_FILE, load_bundle
+from model.errors import UserError
+from model.record import Record
+from training.data.splits import load_training_data
+from training.distributed import Process
+from training.evaluation.metrics import Estimate, bootstrap
+from training.evaluation.scoring import SUMMARY_FILE, evaluate, write_summary
+from training.evaluation.summary import Summary
+from training.progress import Progress
+from training.run import train
+from training.studies.study import Study
+
+
+class RunResult(Record):
+    variant: str
+    seed: int
+    folder: str
+    fingerprint: str
+    top1: Estimate
+    macro_f1: float
+    raw_ece: float
+    ece: float
+    watched_errors: int | None
+    parameters: int
+    training_seconds: float
+    latency_ms: float
+
+
+class PairResult(Record):
+    name: str
+    setting: str
+    on: float
+    off: float
+    difference: Estimate  # top-1 with the setting on, less that with it off
+
+
+class StudyResult(Record):
+    name: str
+    seeds: list[int]
+    images: int
+    pairs: list[PairResult]
+    runs: list[RunResult]
+
+
+def run_study(study: Study, source: str, out: Path, device: torch.device, progress: Progress) -> StudyResult:
+    """Starting it again goes on from the run and the epoch where it stopped."""
+    finished = {
+        file.parent.name: load_bundle(file.parent).metadata.origin for file in out.glob(f"seed*/{METADATA_FILE}")
+    }
+    runs = [(variant, folder, recipe) for variant in study.variants for folder, recipe in study.runs(variant).items()]
+    fingerprints: dict[int, str] = {}
+    for _, folder, recipe in runs:
+        if folder in finished:
+            if recipe.seed not in fingerprints:
+                fingerprints[recipe.seed] = load_training_data(source, None, recipe, progress).origin.fingerprint
+            if finished[folder].data.fingerprint != fingerprints[recipe.seed]:
+                raise UserError(f"{out} holds a study on other images; choose another --out")
+    for number, (variant, folder, recipe) in enumerate(runs, 1):
+        done = folder in finished
+        progress.note(f"Run {number} of {len(runs)}: {variant}, seed {recipe.seed}{', already trained' * done}")
+        if not done:
+            train(recipe, source, out / folder, None, Process(device), progress)
+
+    # Only now is a test image scored, so that none can sway a run.
+    results, correct, tested = [], {variant: list[NDArray[np.bool_]]() for variant in study.variants}, set()
+    for variant, folder, recipe in runs:
+        bundle = load_bundle(out / folder)
+        evaluation = evaluate(bundle, source, None, device, progress)
+        write_summary(evaluation.summary, out / folder)
+        by_name = np.argsort(evaluation.images.names)
+        correct[variant].append((evaluation.scores.logits.argmax(1) == evaluation.images.split.labels).numpy()[by_name])
+        tested.add(frozenset(evaluation.images.names))
+        fingerprint = bundle.metadata.origin.data.fingerprint
+        results.append(_run_result(variant, recipe.seed, folder, fingerprint, evaluation.summary, study.watch))
+    pairs = [
+        PairResult(
+            name=pair.name,
+            setting=pair.setting,
+            on=np.concatenate(correct[pair.on]).mean(),
+            off=np.concatenate(correct[pair.off]).mean(),
+            difference=paired_difference(correct[pair.on], correct[pair.off], same_images=len(tested) == 1),
+        )
+        for pair in study.pairs
+    ]
+    result = StudyResult(name=study.name, seeds=study.seeds, images=len(correct["base"][0]), pairs=pairs, runs=results)
+    write_atomically(out / SUMMARY_FILE, result.model_dump_json(indent=1).encode())
+    return result
+
+
+def paired_difference(on: list[NDArray[np.bool_]], off: list[NDArray[np.bool_]], same_images: bool) -> Estimate:
+    """Each list has a seed's right answers, image by image. Seeds and images are both resampled, in pairs.
+
+    A folder with no test split gives each seed test images of its own, and those are resampled apart.
+    """
+    gains = [first.astype(float) - second for first, second in zip(on, off, strict=True)]
+
+    def figures(seeds: NDArray[np.int64], *rows: NDArray[np.int64]) -> dict[str, float]:
+        return {"gain": float(np.mean([gains[seed][rows[0 if same_images else seed]].mean() for seed in seeds]))}
+
+    return bootstrap(figures, len(gains), *map(len, gains[:1] if same_images else gains))["gain"]
+
+
+def _run_result(
+    variant: str, seed: int, folder: str, fingerprint: str, summary: Summary, watch: tuple[str, str] | None
+) -> RunResult:
+    watched = None
+    if watch and set(watch) <= set(summary.classes):
+        a, b = map(summary.classes.index, watch)
+        watched = summary.confusion[a][b] + summary.confusion[b][a]
+    return RunResult(
+        variant=variant,
+        seed=seed,
+        folder=folder,
+        fingerprint=fingerprint,
+        top1=summary.top1,
+        macro_f1=summary.macro_f1.value,
+        raw_ece=summary.raw.ece.value,
+        ece=summary.calibrated.ece.value,
+        watched_errors=watched,
+        parameters=summary.parameters,
+        training_seconds=summary.training_seconds,
+        latency_ms=summary.timing.latency_ms,
+    )
