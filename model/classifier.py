@@ -1,31 +1,48 @@
 """A bundle on a device, ready to answer."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from model.bundle.storage import Bundle, load_bundle
-from model.device import fast_dtype, pick_device
+from model.device import pick_device, serving_dtype
+from model.errors import UnreadableImage
+from model.images.prefetch import prefetched
 from model.images.preprocessing import Pixels
-from model.images.reader import read_image
-from model.networks.class_activation_map import Examination, class_activation_maps
+from model.images.reader import ImageInput, read_image
+from model.networks.class_activation_map import class_activation_map
 from model.networks.test_time_augmentation import as_images
-from model.prediction import Prediction, calibrated, predictions
+from model.prediction import Prediction, calibrated, judge, predictions
 from model.scorer import Scorer, Scores
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Examination:
+    """An answer with all that the page shows beside it. Classes are numbered in the bundle's order."""
+
+    prediction: Prediction
+    ranking: list[int]
+    probabilities: list[float]
+    raw_probabilities: list[float]  # plain softmax
+    rival: int
+    evidence: NDArray[np.float32]  # for the top class against the rival, over the part that the network saw
 
 
 class Classifier:
-    def __init__(
-        self, bundle: Bundle, device: torch.device, dtype: torch.dtype | None = None, *, autograd: bool = True
-    ) -> None:
-        """Without `autograd`, the map leaves out the one estimate that needs a backward pass."""
-        self.metadata = bundle.metadata
-        self.device, self.autograd = device, autograd
-        views = bundle.metadata.preprocessing.views
-        self.scorer = Scorer(bundle.network, bundle.familiarity, views, device, dtype or fast_dtype(device))
+    def __init__(self, bundle: Bundle, device: torch.device, dtype: torch.dtype | None = None) -> None:
+        self.metadata, self.device = bundle.metadata, device
+        preprocessing = bundle.metadata.preprocessing
+        dtype = dtype or serving_dtype(device)
+        self.scorer = Scorer(bundle.network, bundle.ood_score, preprocessing.views, device, dtype)
+        self.batch_size = self.scorer.batch_size(preprocessing.size)
 
     @classmethod
     def load(cls, folder: Path | str | None = None, device: str | None = None) -> Self:
@@ -33,23 +50,59 @@ class Classifier:
         chosen = pick_device(device)
         return cls(load_bundle(folder), chosen)
 
-    def predict(self, path: Path | str) -> Prediction:
-        """Raises `UnreadableImage` with the cause."""
-        return self.predict_pixels([self.metadata.preprocessing.pixels(read_image(Path(path)))])[0]
+    def pixels(self, image: ImageInput) -> Pixels:
+        return self.metadata.preprocessing.pixels(read_image(image))
+
+    def predict(self, path: ImageInput) -> Prediction:
+        """Takes a path, bytes, an open file, a PIL image or an RGB array. Raises `UnreadableImage` with the cause."""
+        return self.predict_pixels([self.pixels(path)])[0]
+
+    def predict_many(self, images: Iterable[ImageInput]) -> list[Prediction]:
+        """In order. Raises `UnreadableImage` at the first that cannot be read, and names it."""
+        if isinstance(images, str | bytes | os.PathLike) or getattr(images, "ndim", 4) != 4 or hasattr(images, "seek"):
+            raise TypeError("predict_many takes a list of images; give one image to predict")
+        answers = []
+        for number, (image, outcome) in enumerate(self.outcomes(images, self.pixels)):
+            if isinstance(outcome, UnreadableImage):
+                name = image if isinstance(image, str | os.PathLike) else f"image {number}"
+                raise type(outcome)(f"{name}: {outcome}")
+            answers.append(outcome)
+        return answers
+
+    def outcomes(
+        self, items: Iterable[Item], pixels_of: Callable[[Item], Pixels]
+    ) -> Iterator[tuple[Item, Prediction | UnreadableImage]]:
+        """In order and in constant memory. Later items are decoded while these are in the network."""
+        for batch in prefetched(pixels_of, items, self.batch_size):
+            answers = iter(self.predict_pixels([found for _, found in batch if not isinstance(found, UnreadableImage)]))
+            for item, found in batch:
+                yield item, found if isinstance(found, UnreadableImage) else next(answers)
 
     def predict_pixels(self, pixels: Sequence[Pixels]) -> list[Prediction]:
-        if not pixels:
+        """For what `pixels` returns."""
+        if not len(pixels):
             return []
-        return predictions(self.scorer.score(torch.from_numpy(np.stack(pixels))), self.metadata)
+        stack, side = np.stack(pixels), self.metadata.preprocessing.size
+        if stack.shape[1:] != (side, side, 3) or stack.dtype != np.uint8:
+            raise ValueError(f"this model takes uint8 pixels of {side} x {side} x 3; give other images to predict_many")
+        judgement = judge(self.scorer.score(torch.from_numpy(stack)), self.metadata.calibration)
+        return predictions(judgement, self.metadata)
 
     @torch.no_grad()
-    def examine(self, pixels: Pixels) -> Examination:
-        """The answer and its evidence, from one pass through the network."""
-        logits, familiarity, stages = self.scorer(as_images(torch.tensor(pixels[None], device=self.device)))
-        scores = Scores(logits.cpu(), familiarity.cpu())
+    def examine(self, pixels: Pixels, rival: int | None = None) -> Examination:
+        """The answer and its evidence against `rival`, by default the runner-up, from one pass."""
+        by_view, maps = self.scorer(as_images(torch.tensor(pixels[None], device=self.device)))
+        scores = Scores(*(part.cpu() for part in by_view.averaged()))
+        judgement = judge(scores, self.metadata.calibration)
+        ranking = judgement.closed[0].argsort(descending=True, stable=True).tolist()
+        rival = rival if rival in ranking[1:] else ranking[1]
+        contrast = torch.zeros(len(ranking), device=self.device)
+        contrast[ranking[0]], contrast[rival] = 1, -1
         return Examination(
-            prediction=predictions(scores, self.metadata)[0],
-            probabilities=calibrated(scores.logits[0], self.metadata.calibration.temperature).tolist(),
+            prediction=predictions(judgement, self.metadata)[0],
+            ranking=ranking,
+            probabilities=judgement.probabilities[0].tolist(),
             raw_probabilities=calibrated(scores.logits[0], 1).tolist(),
-            evidence=class_activation_maps(self.scorer.network, [stage[0] for stage in stages], self.autograd),
+            rival=rival,
+            evidence=class_activation_map(self.scorer.network, maps, contrast),
         )

@@ -1,6 +1,5 @@
 """From scores to an answer: calibrated probabilities, the prediction set and the verdict."""
 
-from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -8,14 +7,12 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from model.bundle.schema import Calibration, Metadata
+from model.bundle.schema import Calibration, Metadata, NoneOfThese
 from model.record import Record
 from model.scorer import Scores
 
 TOP = 5
-# A set grows until it holds this much probability. Without that, an image with no likely class at all would get a
-# set of one and count as confident. A larger set can only raise the coverage.
-MIN_SET_PROBABILITY = 0.5
+SURE = 0.9  # a set grows until it holds this share of the classes' probability, and a confident answer has this much
 
 
 class Verdict(StrEnum):
@@ -30,58 +27,74 @@ class ClassProbability(Record):
 
 
 class Prediction(Record):
-    verdict: Verdict = Field(description="confident, uncertain, or unfamiliar where the image is like no class.")
+    verdict: Verdict = Field(description="confident, uncertain, or unfamiliar where 'none of these' is likeliest.")
     prediction_set: list[str] = Field(description="The classes that cannot be ruled out, likeliest first. Never empty.")
+    none_of_these: float = Field(description="The probability of no class at all. With all classes it adds up to 1.")
     top: list[ClassProbability] = Field(description="The five likeliest classes, each a label and a probability.")
 
 
 class Judgement(NamedTuple):
-    """A batch of answers as tensors, for evaluation."""
+    """A batch of answers as tensors."""
 
-    probabilities: Tensor  # (N, classes)
+    closed: Tensor  # (N, classes): the probabilities, given that the image shows one of the classes
+    none_of_these: Tensor  # (N,)
     in_set: Tensor  # (N, classes), boolean
     verdicts: list[Verdict]
+
+    @property
+    def probabilities(self) -> Tensor:
+        return making_room(self.closed, self.none_of_these)
 
 
 def calibrated(logits: Tensor, temperature: float) -> Tensor:
     return (logits.double() / temperature).softmax(-1)
 
 
-def prediction_sets(probabilities: Tensor, cutoff: float) -> Tensor:
-    ranked, order = probabilities.sort(dim=-1, descending=True, stable=True)
-    kept = (ranked >= cutoff) | (ranked.cumsum(-1) - ranked < MIN_SET_PROBABILITY)
-    return torch.zeros_like(kept).scatter(-1, order, kept)
+def none_of_these(familiarity: Tensor, curve: NoneOfThese) -> Tensor:
+    # The cap keeps it under 1, so that dividing by one less it always gives the closed-set probabilities back.
+    return (curve.slope * (curve.even_at - familiarity)).clamp(max=15).sigmoid()
+
+
+def making_room(closed: Tensor, none: Tensor) -> Tensor:
+    return closed * (1 - none[:, None])
+
+
+def prediction_sets(closed: Tensor, cutoffs: Tensor | float) -> Tensor:
+    ranked, order = closed.sort(dim=-1, descending=True, stable=True)
+    needed = ranked.cumsum(-1) - ranked < SURE
+    return torch.zeros_like(needed).scatter(-1, order, needed) | (closed >= cutoffs)
 
 
 def judge(scores: Scores, calibration: Calibration) -> Judgement:
-    probabilities = calibrated(scores.logits, calibration.temperature)
-    in_set = prediction_sets(probabilities, calibration.set_cutoff)
-    # A fox may look more like a dog than like anything else. Where an image is only barely familiar, a wide lead
-    # proves little, so the runner-up stays in the set.
-    in_set |= (scores.familiarity < calibration.confident_cutoff)[:, None] & (
-        probabilities >= probabilities.topk(2).values[:, 1:]
-    )
-    verdicts = [
-        Verdict.UNFAMILIAR
-        if familiarity < calibration.familiarity_cutoff
-        else Verdict.CONFIDENT
-        if size == 1
-        else Verdict.UNCERTAIN
-        for familiarity, size in zip(scores.familiarity.tolist(), in_set.sum(-1).tolist(), strict=True)
+    closed = calibrated(scores.logits, calibration.temperature)
+    none = none_of_these(scores.familiarity.double(), calibration.none_of_these)
+    cutoffs = torch.full(closed.shape[1:], calibration.set_cutoff, dtype=closed.dtype)
+    for number, cutoff in calibration.rare_cutoffs.items():
+        cutoffs[number] = cutoff
+    in_set = prediction_sets(closed, cutoffs)
+    top = making_room(closed, none).amax(-1)
+    verdicts = list(map(verdict_of, top.tolist(), none.tolist(), in_set.sum(-1).tolist()))
+    return Judgement(closed, none, in_set, verdicts)
+
+
+def verdict_of(top: float, none: float, set_size: int) -> Verdict:
+    if none > top:
+        return Verdict.UNFAMILIAR
+    return Verdict.CONFIDENT if set_size == 1 and top >= SURE else Verdict.UNCERTAIN
+
+
+def predictions(judgement: Judgement, metadata: Metadata) -> list[Prediction]:
+    names, order = metadata.classes, judgement.closed.argsort(dim=-1, descending=True, stable=True)
+    chances = judgement.probabilities.gather(1, order[:, :TOP]).tolist()
+    rows = zip(order.numpy(), judgement.in_set.gather(1, order).numpy(), chances, strict=True)
+    return [
+        Prediction(
+            verdict=verdict,
+            prediction_set=[names[number] for number in ranked[kept]],
+            none_of_these=none,
+            top=[ClassProbability(label=names[k], probability=p) for k, p in zip(ranked, top, strict=False)],
+        )
+        for (ranked, kept, top), none, verdict in zip(
+            rows, judgement.none_of_these.tolist(), judgement.verdicts, strict=True
+        )
     ]
-    return Judgement(probabilities, in_set, verdicts)
-
-
-def predictions(scores: Scores, metadata: Metadata) -> list[Prediction]:
-    probabilities, in_set, verdicts = judge(scores, metadata.calibration)
-    rows = zip(probabilities.tolist(), in_set.tolist(), verdicts, strict=True)
-    return [_prediction(metadata.classes, *row) for row in rows]
-
-
-def _prediction(classes: Sequence[str], chances: list[float], in_set: list[bool], verdict: Verdict) -> Prediction:
-    order = sorted(range(len(classes)), key=lambda index: -chances[index])
-    return Prediction(
-        verdict=verdict,
-        prediction_set=[classes[index] for index in order if in_set[index]],
-        top=[ClassProbability(label=classes[index], probability=chances[index]) for index in order[:TOP]],
-    )

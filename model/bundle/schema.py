@@ -1,5 +1,6 @@
 """What a bundle's JSON file holds. Released fields keep their meaning: people have stored them."""
 
+import math
 from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
@@ -8,16 +9,31 @@ from model.images.preprocessing import Preprocessing
 from model.networks.architecture import Architecture
 from model.record import Record
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class NoneOfThese(Record):
+    """A logistic curve from the OOD score to the probability that an image shows no class."""
+
+    prior: float = Field(gt=0, lt=1)  # the share of such images that the curve expects
+    slope: float = Field(gt=0)
+    even_at: float  # the score at which the probability is a half
+    # What `calibrate` needs to fit the curve again without new outliers:
+    far: float  # a typical score of an image that is nothing like the classes
+    outlier_quantiles: list[float] = []  # of the real outliers that fitted it
+    outlier_count: NonNegativeInt = 0
+
+    def score_at(self, probability: float) -> float:
+        return self.even_at - math.log(probability / (1 - probability)) / self.slope
 
 
 class Calibration(Record):
     temperature: float = Field(gt=0)
-    set_cutoff: Share  # a class with at least this probability is in the prediction set
+    set_cutoff: Share  # a class with at least this closed-set probability is in the prediction set
+    rare_cutoffs: dict[NonNegativeInt, Share] = {}  # lower ones, by class number
     coverage: Share  # what the sets can promise, given how many images fitted the cutoff
-    familiarity_cutoff: float  # an image that scores less is unfamiliar
-    confident_cutoff: float  # one that scores less is not familiar enough for a set of one class
+    none_of_these: NoneOfThese
 
 
 class Bin(Record):
@@ -28,28 +44,42 @@ class Bin(Record):
     confidence: Share  # their mean top probability; 0 in an empty bin
 
 
+class ConfidenceRange(Record):
+    """Images whose top probability, as it is shown, fell between two limits."""
+
+    low: Share
+    high: Share
+    count: NonNegativeInt
+    correct: NonNegativeInt
+
+
 class HeldOut(Record):
     """How the model did on images that it did not train on."""
 
+    out_of_fold: bool = False  # each image was scored by a head that was fitted on the others
     confusion: list[list[NonNegativeInt]]  # [true class][answer]
-    bins: list[Bin] = Field(min_length=1)
+    bins: list[Bin] = Field(min_length=1)  # closed-set
     raw_bins: list[Bin] = Field(min_length=1)  # before the temperature
+    ranges: list[ConfidenceRange] = Field(min_length=1)
 
     @property
     def count(self) -> int:
-        return sum(map(sum, self.confusion))
+        return sum(b.count for b in self.bins)
+
+    @property
+    def correct(self) -> int:
+        return sum(row[index] for index, row in enumerate(self.confusion))
 
     @property
     def accuracy(self) -> float:
-        return sum(row[index] for index, row in enumerate(self.confusion)) / self.count
+        return self.correct / self.count
 
-    def bin_of(self, confidence: float) -> Bin:
-        return self.bins[min(int(confidence * len(self.bins)), len(self.bins) - 1)]
+    @property
+    def kind(self) -> str:
+        return "cross-validated" if self.out_of_fold else "held-out"
 
-
-def binned_error(bins: list[Bin]) -> float:
-    """Expected calibration error: the mean gap between confidence and accuracy, weighted by count."""
-    return sum(abs(b.correct - b.confidence * b.count) for b in bins) / sum(b.count for b in bins)
+    def range_of(self, confidence: float) -> ConfidenceRange:
+        return next((found for found in self.ranges if confidence < found.high), self.ranges[-1])
 
 
 class Epoch(Record):
@@ -61,23 +91,29 @@ class Epoch(Record):
     images_per_second: float
 
 
+class SampledImages(Record):
+    """How a bundle with no hashes of its images knows its training folder. The values are split keys."""
+
+    markers: list[str]  # of a few training images
+    test_cutoffs: dict[str, str]  # by class: an image whose key is at most this was kept back for testing
+
+
 class DataOrigin(Record):
     fingerprint: str
     train_images: int
     held_out_images: int
     unrelated_images: int
     groups: dict[str, tuple[str, ...]]  # class -> the folders that were merged into it
-    # Hashes of a few training images, by which `evaluate` knows the training folder even after it was added to.
-    markers: list[str]
-    # Where the folder had no test split: an image whose hash is at most its class's cutoff is a test image.
-    test_cutoffs: dict[str, str]
+    near_copies: bool = True  # whether they count as the same image
+    sampled: SampledImages | None = None
 
 
 class Origin(Record):
     recipe: dict[str, Any]
     seed: int
     data: DataOrigin
-    curve: list[Epoch]
+    curve: list[Epoch]  # empty for a pretrained backbone
+    seconds: float
     parameters: int
     hardware: str
 
@@ -98,4 +134,6 @@ class Metadata(Record):
             raise ValueError("a class name is repeated")
         if {len(confusion), *map(len, confusion)} != {count} or not self.held_out.count:
             raise ValueError("the confusion counts do not match the classes")
+        if any(number >= count for number in self.calibration.rare_cutoffs):
+            raise ValueError("a cutoff is for none of the classes")
         return self

@@ -2,36 +2,54 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from pydantic import ValidationError
 from torch import Tensor, nn
 
 from model.atomic import write_atomically
+from model.bundle.migration import migrated
 from model.bundle.schema import FORMAT_VERSION, Metadata
 from model.errors import UserError, faults
-from model.networks.architecture import build_network
+from model.networks.architecture import build
 from model.networks.network import Network
-from model.networks.ood_score import OODNetwork
 
 METADATA_FILE, WEIGHTS_FILE = "bundle.json", "weights.safetensors"
 SHIPPED = Path(__file__).resolve().parents[2] / "weights"
+HASH_BYTES = 21
+Hashes = NDArray[np.uint8]  # (N, HASH_BYTES), perceptual
+
+
+def _no_hashes() -> Hashes:
+    return np.zeros((0, HASH_BYTES), np.uint8)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The images that a model must not be scored on."""
+
+    trained: Hashes = field(default_factory=_no_hashes)
+    calibrated: Hashes = field(default_factory=_no_hashes)
 
 
 @dataclass(frozen=True)
 class Bundle:
     metadata: Metadata
     network: Network
-    familiarity: OODNetwork
+    ood_score: nn.Module
+    seen: Seen
 
 
 def _stored(name: str, tensor: Tensor) -> Tensor:
-    """Learned filters are nearly all of the size, and lose nothing that shows in float16."""
-    halve = name.endswith("conv.weight")
-    return tensor.detach().to("cpu", torch.float16 if halve else tensor.dtype).contiguous()
+    """Filters, backbones and random features are nearly all of the size, and lose nothing that shows in float16."""
+    halve = name.endswith(("conv.weight", "frequencies")) or ("backbone." in name and tensor.ndim > 1)
+    dtype = torch.float16 if halve and tensor.is_floating_point() else tensor.dtype
+    return tensor.detach().to("cpu", dtype).contiguous()
 
 
 def round_as_stored(network: Network) -> None:
@@ -40,12 +58,14 @@ def round_as_stored(network: Network) -> None:
 
 
 def _parts(bundle: Bundle) -> nn.Module:
-    return nn.ModuleDict({"network": bundle.network, "familiarity": bundle.familiarity})
+    return nn.ModuleDict({"network": bundle.network, "familiarity": bundle.ood_score})
 
 
 def save_bundle(bundle: Bundle, folder: Path) -> None:
     """The JSON file goes last and holds the weights' checksum, so a folder is a whole bundle or none."""
-    weights = safetensors.torch.save({name: _stored(name, t) for name, t in _parts(bundle).state_dict().items()})
+    tensors = {name: _stored(name, tensor) for name, tensor in _parts(bundle).state_dict().items()}
+    tensors |= {f"seen.{name}": torch.tensor(hashes) for name, hashes in vars(bundle.seen).items()}
+    weights = safetensors.torch.save(tensors)
     fields = bundle.metadata.model_dump(mode="json") | {"weights_sha256": hashlib.sha256(weights).hexdigest()}
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
     folder.mkdir(parents=True, exist_ok=True)
@@ -85,11 +105,13 @@ def _load(folder: Path) -> Bundle:
     weights = (folder / WEIGHTS_FILE).read_bytes()
     if hashlib.sha256(weights).hexdigest() != fields.pop("weights_sha256", None):
         raise ValueError(f"{WEIGHTS_FILE} does not match its checksum")
-    metadata = Metadata.model_validate(fields)
-    network = build_network(metadata.architecture, len(metadata.classes), metadata.preprocessing.size)
-    bundle = Bundle(metadata, network, OODNetwork(network.widths, len(metadata.classes)))
+    metadata = Metadata.model_validate(migrated(fields))
+    network, ood_score = build(metadata.architecture, len(metadata.classes), metadata.preprocessing.size)
     try:
-        _parts(bundle).eval().load_state_dict(safetensors.torch.load(weights))
+        tensors = safetensors.torch.load(weights)
+        seen = {part: tensors.pop(name).numpy() for part in vars(Seen()) if (name := f"seen.{part}") in tensors}
+        bundle = Bundle(metadata, network, ood_score, Seen(**seen))
+        _parts(bundle).eval().load_state_dict(tensors)
     except (RuntimeError, safetensors.SafetensorError) as error:
         raise ValueError(f"{WEIGHTS_FILE} does not fit the architecture and classes in {METADATA_FILE}") from error
     return bundle

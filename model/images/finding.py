@@ -1,44 +1,56 @@
 """Finding the images in a folder as people really keep one."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from PIL import Image
 
-from model.images.reader import FORMATS, SUFFIXES
+from model.images.file_formats import SUFFIX
+from model.images.reader import FORMATS
 
 CLUTTER = frozenset({"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
 
 
-def visible(folder: Path) -> list[os.DirEntry[str]]:
-    """A folder's entries by name, less hidden ones and what file managers leave behind."""
-    with os.scandir(folder) as entries:
-        kept = [entry for entry in entries if not entry.name.startswith(".") and entry.name.lower() not in CLUTTER]
-    return sorted(kept, key=lambda entry: entry.name)
+class Found(NamedTuple):
+    path: str
+    error: str = ""  # where a folder or a link cannot be followed
 
 
-def find_images(folder: Path, _ancestors: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Files at any depth that are named as an image or hold one. Links are followed, but not in a circle."""
-    real = folder.resolve()
-    if real in _ancestors:
+def is_clutter(name: str) -> bool:
+    """Hidden files, and what file managers leave behind."""
+    return name.startswith(".") or name.lower() in CLUTTER
+
+
+def find_images(folder: str | os.PathLike[str], also: Collection[str] = ()) -> Iterator[Found]:
+    """Files at any depth, by name, that are named as an image, hold one, or have a name in `also`."""
+    return _walk(os.fspath(folder), also, ())
+
+
+def _walk(folder: str, also: Collection[str], ancestors: tuple[str, ...]) -> Iterator[Found]:
+    real = os.path.realpath(folder)
+    if any(Path(ancestor).is_relative_to(real) for ancestor in ancestors):
+        yield Found(folder, "a symbolic link loop")
         return
     try:
-        entries = visible(folder)
-    except OSError:
-        yield folder  # reading it fails too, so it is named among the unreadable inputs
+        with os.scandir(folder) as listed:
+            entries = sorted((entry for entry in listed if not is_clutter(entry.name)), key=lambda entry: entry.name)
+    except OSError as error:
+        yield Found(folder, str(error.strerror).lower())
         return
     for entry in entries:
-        path = folder / entry.name
-        if entry.is_dir():
-            yield from find_images(path, (*_ancestors, real))
-        elif path.suffix.lower() in SUFFIXES | {".svg"} or (entry.is_file() and _holds_image(path)):
-            yield path
+        if entry.is_symlink() and not os.path.exists(entry.path):
+            yield Found(entry.path, "a symbolic link that loops or leads nowhere")
+        elif entry.is_dir():
+            yield from _walk(entry.path, also, (*ancestors, real))
+        elif SUFFIX.search(entry.name) or entry.name.lower() in also or (entry.is_file() and holds_image(entry.path)):
+            yield Found(entry.path)
 
 
-def _holds_image(path: Path) -> bool:
+def holds_image(file: str | IO[bytes]) -> bool:
     try:
-        Image.open(path, formats=FORMATS).close()
+        Image.open(file, formats=FORMATS).close()
     except Exception as error:  # as in the reader, a parser may raise any type
         return isinstance(error, Image.DecompressionBombError)
     return True

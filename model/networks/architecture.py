@@ -1,10 +1,14 @@
-"""From the description in a recipe or a bundle to a network with random weights."""
+"""From the description in a recipe or a bundle to modules with random weights."""
 
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
+from torch import nn
 
+from model.networks.convnet import ConvNet
 from model.networks.network import Network
+from model.networks.ood_score import NearestClassMean, OODNetwork
+from model.networks.pretrained import PretrainedNetwork, PretrainedSpec
 from model.networks.se_resnet import ResNetSpec, SEResNet
 from model.networks.stack import Stack, StackSpec
 
@@ -13,10 +17,19 @@ def _with_kind(table: Any) -> Any:
     return {"kind": "resnet"} | table if isinstance(table, dict) else table
 
 
-Architecture = Annotated[ResNetSpec | StackSpec, Field(discriminator="kind"), BeforeValidator(_with_kind)]
+ConvNetSpec = Annotated[ResNetSpec | StackSpec, Field(discriminator="kind"), BeforeValidator(_with_kind)]
+Architecture = Annotated[
+    ResNetSpec | StackSpec | PretrainedSpec, Field(discriminator="kind"), BeforeValidator(_with_kind)
+]
 
 
-def build_network(architecture: Architecture, classes: int, size: int) -> Network:
-    if isinstance(architecture, ResNetSpec):
-        return SEResNet(architecture, classes)
-    return Stack(architecture, classes, size)
+def build_convnet(spec: ConvNetSpec, classes: int, size: int) -> ConvNet:
+    return SEResNet(spec, classes) if isinstance(spec, ResNetSpec) else Stack(spec, classes, size)
+
+
+def build(architecture: Architecture, classes: int, size: int) -> tuple[Network, nn.Module]:
+    """A network and its OOD score."""
+    if isinstance(architecture, PretrainedSpec):
+        return PretrainedNetwork(architecture, classes), NearestClassMean(architecture.last_width, classes)
+    network = build_convnet(architecture, classes, size)
+    return network, OODNetwork(network.widths, classes)

@@ -4,6 +4,7 @@ The whitening stem and the near-identity start are Keller Jordan's (arXiv 2404.0
 the epochs that a usual ResNet needs.
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
 
@@ -12,7 +13,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.networks.network import ConvNorm, Network
+from model.networks.convnet import ConvNet, ConvNorm
 from model.networks.squeeze_excitation import SqueezeExcitation
 from model.record import Record
 
@@ -71,12 +72,12 @@ class ResidualBlock(nn.Module):
         return maps + branch if self.residual else branch
 
 
-class SEResNet(Network):
+class SEResNet(ConvNet):
     """Each stage widens and halves the map, then refines it in residual blocks."""
 
     def __init__(self, spec: ResNetSpec, classes: int) -> None:
         super().__init__()
-        self.widths, self.residual = tuple(spec.widths), spec.residual
+        self.widths = tuple(spec.widths)
         self.stem = WhiteningStem(spec.stem_stride)
         self.stages = nn.ModuleList(
             nn.Sequential(
@@ -98,17 +99,11 @@ class SEResNet(Network):
             maps.append(stage(maps[-1]))
         return maps[1:]
 
-    def head(self, last: Tensor) -> Tensor:
+    def head(self, maps: Sequence[Tensor]) -> Tensor:
         # Pooled in this order, the gradient comes back channels-last, as the stage's fast kernels need it.
-        return self.classify(self.dropout(last.permute(0, 2, 3, 1).mean((1, 2))))
+        return self.classify(self.dropout(maps[-1].permute(0, 2, 3, 1).mean((1, 2), dtype=torch.float32)))
 
-    def contributions(self, last: Tensor) -> Tensor:
+    def contributions(self, maps: Sequence[Tensor], contrast: Tensor) -> Tensor:
         """The head is linear, so its weights are the gradient (Zhou et al., arXiv 1512.04150)."""
-        return torch.einsum("kc,nchw->nkhw", self.classify.weight, last) / last[0, 0].numel()
-
-    def fine_contributions(self, before_last: Tensor) -> Tensor | None:
-        """The shortcuts carry the last stage's first convolution straight to the head, so it can be read unpooled."""
-        if not self.residual:
-            return None
-        entry = next(unit for unit in self.stages[-1].children() if isinstance(unit, ConvNorm))
-        return self.contributions(functional.silu(entry.norm(entry.conv(before_last))).float())
+        last = maps[-1].float()
+        return torch.einsum("c,nchw->nhw", contrast @ self.classify.weight, last)[:, None] / last[0, 0].numel()

@@ -1,6 +1,7 @@
 """Plain convolutional networks with no shortcuts, written as one string: baselines for the SE-ResNet."""
 
 import math
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Annotated, Literal
 
@@ -8,7 +9,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from model.networks.network import ConvNorm, Network
+from model.networks.convnet import ConvNet, ConvNorm
 from model.record import Record
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -24,7 +25,7 @@ class StackSpec(Record):
     dropout_after: Literal["convolution", "pool"] = "pool"
 
 
-class Stack(Network):
+class Stack(ConvNet):
     def __init__(self, spec: StackSpec, classes: int, size: int) -> None:
         super().__init__()
         groups = [[int(word[1:]) for word in group.split()] for group in spec.layers.split("pool")[:-1]]
@@ -58,16 +59,17 @@ class Stack(Network):
             maps.append(stage(maps[-1]))
         return maps[1:]
 
-    def head(self, last: Tensor) -> Tensor:
-        return self.classify(last)
+    def head(self, maps: Sequence[Tensor]) -> Tensor:
+        return self.classify(maps[-1].float())
 
-    def contributions(self, last: Tensor) -> Tensor:
+    def contributions(self, maps: Sequence[Tensor], contrast: Tensor) -> Tensor:
         """For one image the head is a product of matrices, less the units that its ReLUs shut off."""
+        last = maps[-1].float()
         outputs = list(accumulate(self.classify, lambda values, layer: layer(values), initial=last))[1:]
-        gradients = torch.eye(outputs[-1].shape[1], device=last.device).expand(len(last), -1, -1)
+        gradients = contrast.expand(len(last), -1)
         for layer, output in reversed(list(zip(self.classify, outputs, strict=True))):
             if isinstance(layer, nn.Linear):
                 gradients = gradients @ layer.weight
             elif isinstance(layer, nn.ReLU):
-                gradients = gradients * (output > 0)[:, None]
-        return (gradients.unflatten(2, last.shape[1:]) * last[:, None]).sum(2)
+                gradients = gradients * (output > 0)
+        return (gradients.view(last.shape) * last).sum(1, keepdim=True)

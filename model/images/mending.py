@@ -1,0 +1,73 @@
+"""A second try for a JPEG or PNG whose flaw lies beside its pixels."""
+
+import re
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+
+from PIL import Image, ImageChops
+
+MAX_MISSING = 0.03  # of a JPEG's area
+BLOCK = 18  # pixels that one lost byte can spoil each way: a coding unit, and the colour that bleeds from it
+END = b"\xff\xd9"
+# Nonsense, with every restart marker in it so that a decoder takes it wherever the data stopped.
+FILLER = b"".join(bytes(range(7, 255, 3)) * 4 + bytes([0xFF, 0xD0 + restart]) for restart in range(8))
+MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
+MAX_PARTS = 100_000  # segments or chunks, which bounds the time spent on a file of nothing else
+
+Decoder = Callable[[bytes], Image.Image]
+
+
+def mended(content: bytes, decode: Decoder) -> Image.Image | None:
+    """None where a real part of the picture is missing."""
+    if content.startswith(b"\x89PNG"):
+        return decode(content[:8] + b"".join(_needed_chunks(content)) + b"\0\0\0\0IEND\xaeB`\x82")
+    if content.startswith(b"\xff\xd8") and (scans := _through_last_scan(content)):
+        picture = decode(scans + END)
+        return picture if _differ_little(picture, decode(scans + FILLER + END)) else None
+    return None
+
+
+def _needed_chunks(png: bytes) -> Iterator[bytes]:
+    start = 8
+    for _ in range(MAX_PARTS):
+        if start + 12 > len(png):
+            return
+        length, kind = struct.unpack_from(">I4s", png, start)
+        chunk, start = png[start : start + length + 12], start + length + 12
+        sound = zlib.crc32(chunk[4:-4]).to_bytes(4) == chunk[-4:]
+        if kind in (b"IHDR", b"PLTE", b"IDAT") or (sound and kind in (b"tRNS", b"iCCP", b"eXIf")):
+            yield chunk
+
+
+def _through_last_scan(jpeg: bytes) -> bytes | None:
+    """Without any trailer. None unless each colour component has begun the scan that brings its last bits."""
+    start, components, finished = 2, 0, set[int]()
+    for _ in range(MAX_PARTS):
+        marker = MARKER.search(jpeg, start)
+        if 0 < components <= len(finished):
+            return jpeg[: marker.start()] if marker else jpeg.removesuffix(b"\xff")
+        if not marker or marker[0] == END:
+            break
+        start = marker.end() + int.from_bytes(jpeg[marker.end() : marker.end() + 2])
+        body = jpeg[marker.end() + 2 : start]
+        if marker[0][1] in (0xC0, 0xC1, 0xC2):
+            components = body[5]
+        elif marker[0][1] == 0xDA and body[-2] == 63 and not body[-1] & 0x0F:
+            finished.update(body[1:-3:2])
+    return None
+
+
+def _differ_little(first: Image.Image, second: Image.Image) -> bool:
+    """Two endings give two pictures, which part where the data stopped. All that follows is missing."""
+    box = ImageChops.difference(first, second).getbbox()
+    if not box:
+        return True
+    (left, top, right, bottom), (width, height) = box, first.size
+    # The picture may have been turned upright since, so the lost corner is the nearest one.
+    across, down = min(width - left, right), min(height - top, bottom)
+    if min(across, down) <= BLOCK:
+        missing = across * down
+    else:  # whole rows of blocks are lost
+        missing = down * width if right - left >= bottom - top else across * height
+    return missing <= max(MAX_MISSING * width * height, BLOCK**2)
