@@ -4,10 +4,12 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, distributed, nn
 
+from model.device import describe
 from model.errors import UserError
 
 
@@ -31,12 +33,19 @@ class Process:
             distributed.all_reduce(values)
         return values
 
-    def agree(self, value: object, what: str) -> None:
+    def gathered(self, value: Any) -> list[Any]:
+        """Every process's value, by rank."""
+        values = [value] * self.count
         if self.count > 1:
-            values: list[object] = [None] * self.count
             distributed.all_gather_object(values, value)
-            if any(other != value for other in values):
-                raise UserError(f"the processes do not see the same {what}")
+        return values
+
+    def agree(self, value: object, what: str) -> None:
+        if any(other != value for other in self.gathered(value)):
+            raise UserError(f"the processes do not see the same {what}")
+
+    def describe(self, dtype: torch.dtype) -> str:
+        return describe(self.device, dtype) + f", {self.count} processes" * (self.count > 1)
 
 
 @contextmanager

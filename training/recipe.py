@@ -4,13 +4,14 @@ import json
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
+from model.bundle.schema import Metadata
 from model.errors import UserError, faults
 from model.images.preprocessing import Preprocessing
-from model.networks.architecture import Architecture
+from model.networks.architecture import ConvNetSpec
 from model.networks.se_resnet import ResNetSpec
 from model.record import Record
 
@@ -18,12 +19,16 @@ BUILT_IN = Path(__file__).parent / "recipes"
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Data(Record):
+class Labels(Record):
+    groups: dict[str, tuple[str, ...]] = {}
+    near_copies: bool = True
+
+
+class Data(Labels):
     held_out: float = Field(default=0.06, gt=0, le=0.4)
     test: float = Field(default=0.15, gt=0, le=0.4)
     train_limit: PositiveInt | None = None
     held_out_limit: PositiveInt | None = None
-    groups: dict[str, tuple[str, ...]] = {}
 
 
 class Augmentation(Record):
@@ -56,10 +61,13 @@ class Optimizer(Record):
     warmup: float = Field(default=0.02, ge=0, lt=1)
 
 
-class Unrelated(Record):
+class UnrelatedSource(Record):
+    leave_out: tuple[str, ...] = ()
+
+
+class Unrelated(UnrelatedSource):
     share: Share = 0.1
     start: Share = 0.5
-    leave_out: tuple[str, ...] = ()
 
 
 class Polish(Record):
@@ -71,11 +79,17 @@ class Polish(Record):
     loss: Loss | None = None
 
 
-class Answers(Record):
+class Calibrating(Record):
+    coverage: float = Field(default=0.95, ge=0.5, lt=1)
+    none_of_these: float = Field(default=0.1, gt=0, le=0.5)  # its prior
+
+
+class Answers(Calibrating):
     views: Literal[1, 2, 6] = 2
     coverage: float = Field(default=0.99, ge=0.5, lt=1)
-    familiar: float = Field(default=0.96, ge=0.5, lt=1)
-    clearly_familiar: float = Field(default=0.96, ge=0.5, lt=1)
+    # Stored recipes may hold these two, which set nothing.
+    familiar: float | None = Field(default=None, exclude=True)
+    clearly_familiar: float | None = Field(default=None, exclude=True)
 
 
 class Recipe(Record):
@@ -86,7 +100,7 @@ class Recipe(Record):
     image_size: int = Field(default=32, ge=32, le=224)
     batch_size: int = Field(default=256, ge=2)
     data: Data = Data()
-    network: Architecture = ResNetSpec()
+    network: ConvNetSpec = ResNetSpec()
     augmentation: Augmentation = Augmentation()
     loss: Loss = Loss()
     optimizer: Optimizer = Optimizer()
@@ -119,12 +133,48 @@ class Recipe(Record):
         return sorted(key for key in mine | theirs if mine.get(key) != theirs.get(key))
 
 
-def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+class PretrainedRecipe(Record):
+    """A recipe that names a backbone."""
+
+    backbone: str
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    image_size: int = Field(default=224, ge=32, le=224)
+    data: Labels = Labels()
+    unrelated: UnrelatedSource = UnrelatedSource()
+    answers: Calibrating = Calibrating()
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return Preprocessing(size=self.image_size, views=1)
+
+
+AnyRecipe = Recipe | PretrainedRecipe
+Checked = TypeVar("Checked", bound=Record)
+
+
+def load_recipe(name: str, overrides: Sequence[str] = ()) -> AnyRecipe:
     """A built-in recipe or a TOML file, with `KEY=VALUE` overrides."""
-    return resolve(name, read_toml(name, BUILT_IN, "recipe"), dict(map(_parse_override, overrides)))
+    table, changes = read_toml(name, BUILT_IN, "recipe"), dict(map(_parse_override, overrides))
+    if "backbone" in table:
+        return resolve(PretrainedRecipe, name, table, changes)
+    return resolve(Recipe, name, table, changes)
 
 
-def resolve(name: str, table: Mapping[str, Any], changes: Mapping[str, Any]) -> Recipe:
+def changed_answers(metadata: Metadata, overrides: Sequence[str]) -> Answers:
+    """The `answers` table that a bundle was made with, after `KEY=VALUE` overrides."""
+
+    class Table(Record):
+        answers: Answers
+
+    stored = {
+        "views": metadata.preprocessing.views,
+        "coverage": metadata.origin.recipe.get("answers", {}).get("coverage", metadata.calibration.coverage),
+        "none_of_these": metadata.calibration.none_of_these.prior,
+    }
+    return resolve(Table, "of the bundle", {"answers": stored}, dict(map(_parse_override, overrides))).answers
+
+
+def resolve(kind: type[Checked], name: str, table: Mapping[str, Any], changes: Mapping[str, Any]) -> Checked:
     """Check a table after setting the dotted keys in `changes`."""
     tree = json.loads(json.dumps(table, default=str))
     for key, value in changes.items():
@@ -138,7 +188,7 @@ def resolve(name: str, table: Mapping[str, Any], changes: Mapping[str, Any]) -> 
     _inherit(tree)
     try:
         # Strict JSON takes a list for a tuple and 1 for 1.0, but not `true` for a number.
-        return Recipe.model_validate_json(json.dumps(tree, default=str), strict=True)
+        return kind.model_validate_json(json.dumps(tree, default=str), strict=True)
     except ValidationError as error:
         reasons = faults(error).replace("network.resnet.", "network.").replace("network.stack.", "network.")
         raise UserError(f"recipe {name}: {reasons}") from error

@@ -1,13 +1,12 @@
-"""Split conformal prediction: cutoffs that a new image like the held-out ones passes with a known chance."""
+"""Conformal prediction: cutoffs that a new image's true class passes with a known chance."""
 
-import math
 from typing import NamedTuple
 
+import torch
+from scipy import stats
 from torch import Tensor
 
-# A few easy held-out images can put the cutoff near 1. A class this likely belongs in the set all the same, and a
-# lower cutoff only raises the coverage.
-MAX_SET_CUTOFF = 0.1
+RARE = 3  # a class is rare where the mean class has this many times its images
 
 
 class Cutoff(NamedTuple):
@@ -15,17 +14,38 @@ class Cutoff(NamedTuple):
     coverage: float
 
 
-def conformal_cutoff(scores: Tensor, coverage: float) -> Cutoff:
+def conformal_cutoff(scores: Tensor, coverage: float, weights: Tensor | None = None) -> Cutoff:
     """A new score is at least the k-th lowest of n with chance 1 - k / (n + 1): the finite-sample correction.
 
-    Where even k = 1 falls short of `coverage`, the result holds the coverage that k = 1 can keep.
+    With weights (Tibshirani et al., arXiv 1904.06019), the new image counts as much as the heaviest. Where even k = 1
+    falls short of `coverage`, the result holds the coverage that k = 1 can keep.
     """
-    count = len(scores)
-    k = max(1, math.floor((1 - coverage) * (count + 1) + 1e-9))
-    return Cutoff(scores.kthvalue(k).values.item(), min(coverage, count / (count + 1)))
+    ranked, order = scores.sort()
+    weights = torch.ones(len(scores), dtype=torch.float64) if weights is None else weights[order].double()
+    missed = (weights.cumsum(0) - weights + weights.max()) / (weights.sum() + weights.max())
+    k = max(1, int((missed <= 1 - coverage + 1e-9).sum()))
+    return Cutoff(ranked[k - 1].item(), min(coverage, 1 - missed[0].item()))
 
 
-def set_cutoff(probabilities: Tensor, labels: Tensor, coverage: float) -> Cutoff:
-    """The probability from which a class joins the prediction set."""
-    cutoff = conformal_cutoff(probabilities.gather(1, labels[:, None])[:, 0], coverage)
-    return cutoff._replace(value=min(cutoff.value, MAX_SET_CUTOFF))
+def rare_classes(counts: Tensor) -> list[int]:
+    present = counts[counts > 0].double()
+    return torch.nonzero((counts > 0) & (RARE * counts < present.mean()))[:, 0].tolist()
+
+
+def rare_cutoffs(scores: Tensor, labels: Tensor, rare: list[int], coverage: float) -> dict[int, float]:
+    """One cutoff for all would meet its coverage by giving up the rare classes, so each gets its own.
+
+    They have too few scores for a quantile, so this is Student's prediction bound on their log-odds, with the spread
+    that all classes show.
+    """
+    odds, counts = scores.logit(1e-12), labels.bincount()
+    means = labels.bincount(odds) / counts.clamp_min(1)
+    freedom = max(1, len(labels) - int((counts > 0).sum()))
+    pooled = (odds - means[labels]).square().sum() / freedom
+    cutoffs = {}
+    for number in rare:
+        if len(own := odds[labels == number]):
+            spread = pooled.maximum(own.var() if len(own) > 1 else pooled)
+            reach = stats.t.ppf(coverage, freedom) * (spread * (1 + 1 / len(own))).sqrt()
+            cutoffs[number] = (own.mean() - reach).sigmoid().item()
+    return cutoffs

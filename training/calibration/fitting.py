@@ -1,74 +1,62 @@
-"""From a trained network to a bundle: the familiarity score, the temperature and the cutoffs."""
+"""From unseen scores and labels to the temperature, the set cutoffs and "none of these"."""
+
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from model.bundle.schema import Bin, Calibration, HeldOut, Metadata, Origin
-from model.bundle.storage import Bundle, round_as_stored
-from model.device import fast_dtype
-from model.networks.network import Network
-from model.networks.ood_score import OODNetwork
-from model.prediction import calibrated
-from model.scorer import Scorer, Scores
-from training.calibration.conformal import conformal_cutoff, set_cutoff
+from model.bundle.schema import Bin, Calibration, ConfidenceRange, HeldOut
+from model.prediction import calibrated, judge
+from model.scorer import Scores
+from training.calibration.conformal import conformal_cutoff, rare_classes, rare_cutoffs
+from training.calibration.none_of_these import Outliers, fit_none_of_these
 from training.calibration.temperature import fit_temperature
-from training.data.splits import TrainingData
 from training.evaluation.metrics import confusion_counts, reliability_bins
-from training.progress import Progress
-from training.recipe import Answers, Recipe
-from training.scratch.ood_training import fit_ood_network
+from training.recipe import Calibrating
+
+FOLDS = 5
+LIMITS = (0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 1)  # narrower where most answers are
 
 
-def finish(
-    network: Network, recipe: Recipe, data: TrainingData, origin: Origin, device: torch.device, progress: Progress
-) -> Bundle:
-    torch.manual_seed(recipe.seed)
-    round_as_stored(network)
-    unfitted, dtype = OODNetwork(network.widths, len(data.classes)), fast_dtype(device)
-    familiarity = fit_ood_network(Scorer(network, unfitted, 1, device, dtype), data, progress)
-    scorer = Scorer(network, familiarity, recipe.answers.views, device, dtype)
-    scores, labels = score_all(scorer, data.held_out.pixels, "Calibrating", progress), data.held_out.labels
-    calibration = calibrate(scores, labels, recipe.answers)
-    held_out = HeldOut(
-        confusion=confusion_counts(labels.numpy(), scores.logits.argmax(-1).numpy(), len(data.classes)).tolist(),
-        bins=_bins(scores.logits, labels, calibration.temperature),
-        raw_bins=_bins(scores.logits, labels, 1),
-    )
-    metadata = Metadata(
-        architecture=recipe.network,
-        classes=data.classes,
-        preprocessing=recipe.preprocessing,
-        calibration=calibration,
-        held_out=held_out,
-        origin=origin,
-    )
-    return Bundle(metadata, network, familiarity)
-
-
-def score_all(scorer: Scorer, pixels: Tensor, name: str, progress: Progress) -> Scores:
-    parts = []
-    with progress.task(name, len(pixels)) as advance:
-        for batch in pixels.split(scorer.batch_size(pixels.shape[1])):
-            parts.append(scorer.score(batch))
-            advance(len(batch))
-    return Scores.joined(parts)
-
-
-def calibrate(scores: Scores, labels: Tensor, settings: Answers) -> Calibration:
-    """Half of each class fits the temperature and the other half the sets, whose promise needs unused images."""
-    by_class = labels.argsort(stable=True)
-    first, second = by_class[0::2], by_class[1::2]
-    temperature = fit_temperature(scores.logits[first], labels[first])
-    sets = set_cutoff(calibrated(scores.logits[second], temperature), labels[second], settings.coverage)
+def calibrate(scores: Scores, labels: Tensor, counts: Tensor, outliers: Outliers, settings: Calibrating) -> Calibration:
+    """`counts` are the classes' whole sizes. Rare ones are held out beyond their share, so they weigh less."""
+    weights = counts[labels].double() / labels.bincount()[labels]
+    of_truth = cross_fitted(scores.logits, labels, weights)
+    sets = conformal_cutoff(of_truth, settings.coverage, weights)
+    rare = rare_cutoffs(of_truth, labels, rare_classes(counts), settings.coverage)
     return Calibration(
-        temperature=temperature,
+        temperature=fit_temperature(scores.logits, labels, weights),
         set_cutoff=sets.value,
+        rare_cutoffs={number: cutoff for number, cutoff in rare.items() if cutoff < sets.value},
         coverage=sets.coverage,
-        familiarity_cutoff=conformal_cutoff(scores.familiarity, settings.familiar).value,
-        confident_cutoff=conformal_cutoff(scores.familiarity, settings.clearly_familiar).value,
+        none_of_these=fit_none_of_these(scores.familiarity.double().numpy(), outliers, settings.none_of_these),
     )
 
 
-def _bins(logits: Tensor, labels: Tensor, temperature: float) -> list[Bin]:
-    confidence, answers = calibrated(logits, temperature).max(-1)
-    return reliability_bins(confidence.numpy(), (answers == labels).numpy())
+def cross_fitted(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+    """Each image's probability of its label, at a temperature that other images fitted, as the sets' promise needs."""
+    fold, of_truth = labels.argsort(stable=True).argsort() % FOLDS, torch.empty(len(labels), dtype=torch.float64)
+    for inside in (fold == number for number in fold.unique()):
+        temperature = fit_temperature(logits[~inside], labels[~inside], weights[~inside])
+        of_truth[inside] = calibrated(logits[inside], temperature).gather(1, labels[inside, None])[:, 0]
+    return of_truth
+
+
+def held_out_figures(scores: Scores, labels: Tensor, calibration: Calibration, out_of_fold: bool = False) -> HeldOut:
+    judgement = judge(scores, calibration)
+    shown, answers = judgement.probabilities.max(-1)
+    right, place = answers == labels, torch.bucketize(shown, shown.new_tensor(LIMITS[1:-1]), right=True)
+
+    def bins(probabilities: Tensor) -> list[Bin]:
+        return reliability_bins(probabilities.amax(-1).numpy(), right.numpy())
+
+    return HeldOut(
+        out_of_fold=out_of_fold,
+        confusion=confusion_counts(labels.numpy(), answers.numpy(), scores.logits.shape[1]).tolist(),
+        bins=bins(judgement.closed),
+        raw_bins=bins(calibrated(scores.logits, 1)),
+        ranges=[
+            ConfidenceRange(low=low, high=high, count=int((place == k).sum()), correct=int(right[place == k].sum()))
+            for k, (low, high) in enumerate(pairwise(LIMITS))
+        ],
+    )

@@ -2,31 +2,24 @@
 
 import math
 
-from scipy.optimize import brentq, minimize_scalar
+from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn import functional
 
-from model.prediction import calibrated
-
 LOG_RANGE = (math.log(0.02), math.log(50))
+PRIOR_SPREAD = 0.5  # of the logarithm of the temperature
 
 
-def fit_temperature(logits: Tensor, labels: Tensor) -> float:
-    """The T that minimises the negative log-likelihood of softmax(logits / T).
+def fit_temperature(logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> float:
+    """The T that minimises the negative log-likelihood of softmax(logits / T), with care where images are few.
 
-    Where every image is right, the likelihood rises for ever as T falls. But n right answers justify a confidence
-    of only (n + 1) / (n + 2), by Laplace's rule of succession, so T stops where the mean confidence reaches that.
+    n right answers justify a confidence of only about (n + 1) / (n + 2), by Laplace's rule of succession, so the labels
+    are smoothed by that much. A prior holds T near 1 until the images outweigh it.
     """
-    logits = logits.double()
-    justified = (len(labels) + 1) / (len(labels) + 2)
+    smoothing, shares = 1 / (len(labels) + 2), 1 if weights is None else weights / weights.mean()
 
     def loss(log_t: float) -> float:
-        return functional.cross_entropy(logits / math.exp(log_t), labels).item()
+        each = functional.cross_entropy(logits / math.exp(log_t), labels, reduction="none", label_smoothing=smoothing)
+        return (shares * each.double()).sum().item() + (log_t / PRIOR_SPREAD) ** 2 / 2
 
-    def excess_confidence(log_t: float) -> float:
-        return calibrated(logits, math.exp(log_t)).amax(-1).mean().item() - justified
-
-    low, high = LOG_RANGE
-    if excess_confidence(low) > 0 > excess_confidence(high):
-        low = brentq(excess_confidence, low, high)
-    return math.exp(minimize_scalar(loss, bounds=(low, high), method="bounded").x)
+    return math.exp(minimize_scalar(loss, bounds=LOG_RANGE, method="bounded", options={"xatol": 1e-3}).x)

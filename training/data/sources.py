@@ -1,124 +1,123 @@
-"""From a SOURCE to lists of labelled images, with nothing decoded yet."""
+"""From a SOURCE to its files, with nothing decoded yet."""
 
+import io
 import os
-import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import zipfile
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from model.errors import UserError
-from model.images.finding import find_images, visible
+from filelock import FileLock
+from PIL import Image
+
+from model.errors import OversizedImage, UnreadableImage, UserError
+from model.images.file_formats import SUFFIX
+from model.images.finding import find_images, holds_image, is_clutter
 from model.images.preprocessing import Pixels
-from model.images.reader import SUFFIXES
-from model.text import printable
-from training.progress import Progress
+from model.images.reader import MAX_BYTES, TOO_MANY_BYTES, read_image
+from training.data.cache import cache_folder
 
 DOWNLOADS = ("cifar10", "cifar100")
-SPLIT_FOLDERS = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
+LABEL_FILE = "metadata.csv"
 
 
-@dataclass(frozen=True)
-class Listing:
-    """One split. An item is a file, or the pixels of a downloaded image."""
+class ZipMember(NamedTuple):
+    archive: zipfile.ZipFile
+    info: zipfile.ZipInfo
 
-    place: str  # where it came from, which names its entry in the cache
-    items: list[Path | Pixels] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-
-    def name(self, index: int) -> str:
-        item = self.items[index]
-        return str(item) if isinstance(item, Path) else f"image {index} ({self.labels[index]})"
-
-    def grouped(self, groups: Mapping[str, Sequence[str]]) -> "Listing":
-        """The same images under coarse labels. A class in no group keeps its name."""
-        coarse = {match_key(fine): group for group, members in groups.items() for fine in members}
-        renamed = {label: coarse.get(match_key(label), label) for label in set(self.labels)}
-        return Listing(self.place, self.items, [renamed[label] for label in self.labels])
+    def read(self) -> bytes:
+        if self.info.file_size > MAX_BYTES:
+            raise OversizedImage(TOO_MANY_BYTES)
+        try:
+            with self.archive.open(self.info) as member:
+                return member.read(MAX_BYTES)
+        except Exception as error:  # each compressor raises a type of its own
+            raise UnreadableImage("the zip is damaged, encrypted or of an unsupported kind") from error
 
 
-def match_key(name: str) -> str:
-    """Class names match whatever their case, and with spaces or underscores."""
-    return unicodedata.normalize("NFC", name).casefold().replace("_", " ").strip()
+class File(NamedTuple):
+    name: str  # as the user would find it
+    parts: tuple[str, ...]  # its folders and its own name, within the source
+    content: ZipMember | Pixels | UnreadableImage | None = None  # None for a file on disk, at `name`
+
+    def picture(self) -> Image.Image:
+        if isinstance(self.content, UnreadableImage):
+            raise self.content
+        if isinstance(self.content, ZipMember):
+            return read_image(self.content.read())
+        return read_image(self.name if self.content is None else self.content)
+
+    def stamp(self) -> tuple[bytes, int] | None:
+        """Something that changes whenever the file does, and its size."""
+        if isinstance(self.content, UnreadableImage):
+            return None
+        if not isinstance(self.content, ZipMember | None):
+            return self.content.tobytes(), self.content.size
+        path = self.name if self.content is None else str(self.content.archive.filename)
+        try:
+            status = os.stat(path)
+        except OSError:
+            return None
+        # The change time catches a file that was replaced with its date kept.
+        facts = (os.path.abspath(self.name), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if self.content:
+            return repr((facts, self.content.info.header_offset)).encode(), self.content.info.file_size
+        return repr(facts).encode(), status.st_size
 
 
-def cache_folder() -> Path:
-    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("HOWSURE_CACHE") or base / "howsure")
-
-
-def list_source(source: str, progress: Progress) -> dict[str, Listing]:
-    """Listings under `train`, `val` and `test`, or under `all` alone where the folder has no splits."""
+def list_files(source: str) -> list[File]:
+    """Every image and label file of a folder, a zip or a download."""
     if source in DOWNLOADS:
-        return _download(source)
-    root = _folder(source)
-    entries = [Path(entry.path) for entry in visible(root) if entry.is_dir()]
-    named = [(SPLIT_FOLDERS[path.name.lower()], path) for path in entries if path.name.lower() in SPLIT_FOLDERS]
-    # A folder `train` that holds pictures of trains is a class; a split holds class folders.
-    if not any(entry.is_dir() for _, path in named for entry in visible(path)):
-        return {"all": _list_classes(root, progress)}
-    splits = dict(named)
-    if len(splits) < len(named):
-        raise UserError(f"{root} has two folders for one split: {', '.join(path.name for _, path in named)}")
-    for path in sorted(set(entries) - set(splits.values())):
-        progress.note(f"{path}: not a train, val or test folder; left out")
-    return {split: _list_classes(path, progress) for split, path in splits.items()}
+        return list(_download(source))
+    path = os.path.expanduser(source)
+    if os.path.isdir(path):
+        start = len(os.path.join(path, ""))
+        return [
+            File(name, tuple(name[start:].split(os.sep)), UnreadableImage(error) if error else None)
+            for name, error in find_images(path, also=[LABEL_FILE])
+        ]
+    if os.path.isfile(path) and (path.lower().endswith(".zip") or zipfile.is_zipfile(path)):
+        return list(_members(path))
+    raise UserError(f"'{source}' is not a folder or a zip, nor one of {', '.join(DOWNLOADS)}")
 
 
-def list_unrelated(source: str, leave_out: Sequence[str] = ()) -> Listing:
-    """Images of no known class, less those whose own folder is named in `leave_out`."""
-    if source in DOWNLOADS:
-        listing = _download(source)["train"]
-    else:
-        files = list(find_images(_folder(source)))
-        listing = Listing(os.path.abspath(source), [*files], [file.parent.name for file in files])
-    unwanted = set(map(match_key, leave_out))
-    kept = [index for index, label in enumerate(listing.labels) if match_key(label) not in unwanted]
-    if not kept:
-        raise UserError(f"no unrelated images in {source}")
-    return Listing(f"unrelated {listing.place}", [listing.items[index] for index in kept], ["unrelated"] * len(kept))
+def source_name(source: str) -> str:
+    """Without the folders above it, since reports get passed around."""
+    return Path(os.path.abspath(source)).name
 
 
-def _folder(source: str) -> Path:
-    path = Path(source).expanduser()
-    if not path.is_dir():
-        raise UserError(f"'{source}' is not a folder, nor one of {', '.join(DOWNLOADS)}")
-    return path
+def _members(path: str) -> Iterator[File]:
+    try:
+        archive = zipfile.ZipFile(path, metadata_encoding="utf-8")  # macOS writes UTF-8 without saying so
+    except zipfile.BadZipFile as error:
+        raise UserError(f"{path} is a damaged or incomplete zip") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"the names in {path} are not UTF-8; unzip it and give the folder") from error
+    for info in sorted(archive.infolist(), key=lambda info: info.filename):
+        parts = tuple(part for part in info.filename.replace("\\", "/").split("/") if part not in ("", "."))
+        if parts and not info.filename.endswith(("/", "\\")) and not any(map(is_clutter, parts)):
+            member = ZipMember(archive, info)
+            if SUFFIX.search(parts[-1]) or parts[-1].lower() == LABEL_FILE or _holds_image(member):
+                yield File("/".join((path, *parts)), parts, member)
 
 
-def _list_classes(root: Path, progress: Progress) -> Listing:
-    listing, loose = Listing(os.path.abspath(root)), 0
-    for entry in visible(root):
-        if not entry.is_dir():
-            loose += Path(entry.name).suffix.lower() in SUFFIXES
-            continue
-        files = list(find_images(Path(entry.path)))
-        if not files:
-            progress.note(f"{entry.path}: this class has no images; left out")
-        listing.items.extend(files)
-        # macOS stores accents decomposed, and the same class should have one name everywhere.
-        listing.labels.extend([printable(unicodedata.normalize("NFC", entry.name))] * len(files))
-    if loose:
-        progress.note(f"{root}: {loose} images lie in no class folder; left out")
-    return listing
+def _holds_image(member: ZipMember) -> bool:
+    try:
+        return holds_image(io.BytesIO(member.read()))
+    except UnreadableImage:
+        return False
 
 
-def _download(name: str) -> dict[str, Listing]:
+def _download(name: str) -> Iterator[File]:
     from torchvision import datasets  # slow to import, and only this needs it
 
-    loader = datasets.CIFAR10 if name == "cifar10" else datasets.CIFAR100
+    loader, folder = datasets.CIFAR10 if name == "cifar10" else datasets.CIFAR100, cache_folder()
     try:
-        parts = {split: loader(cache_folder(), train=split == "train", download=True) for split in ("train", "test")}
+        with FileLock(folder / f"{name}.lock"):  # one process downloads while the others wait
+            splits = {split: loader(folder, train=split == "train", download=True) for split in ("train", "test")}
     except (OSError, RuntimeError) as error:
         raise UserError(f"could not download {name} ({error}); give a folder of its images instead") from error
-    return {
-        split: Listing(f"{name} {split}", list(part.data), [part.classes[target] for target in part.targets])
-        for split, part in parts.items()
-    }
+    for split, images in splits.items():
+        for number, (pixels, target) in enumerate(zip(images.data, images.targets, strict=True)):
+            parts = (split, images.classes[target], str(number))
+            yield File("/".join((name, *parts)), parts, pixels)

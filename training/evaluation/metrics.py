@@ -4,55 +4,38 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.metrics import confusion_matrix
 
-from model.bundle.schema import Bin, binned_error
-from model.record import Record
+from model.bundle.schema import Bin
+from model.uncertainty import Estimate
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 BINS = 15
-RESAMPLES = 1000
-
-
-class Estimate(Record):
-    """A figure with its bootstrap 95% interval."""
-
-    value: float
-    low: float
-    high: float
+RESAMPLES = 500
 
 
 def confusion_counts(labels: Integers, answers: Integers, classes: int) -> Integers:
-    return np.bincount(labels * classes + answers, minlength=classes**2).reshape(classes, classes)
+    return confusion_matrix(labels, answers, labels=range(classes))
 
 
-def reliability_bins(confidence: Floats, correct: NDArray[np.bool_]) -> list[Bin]:
-    place = np.minimum((confidence * BINS).astype(int), BINS - 1)
-    counts, rights, sums = (np.bincount(place, weights, BINS) for weights in (None, correct, confidence))
+def _place(confidence: Floats) -> Integers:
+    return np.minimum((confidence * BINS).astype(int), BINS - 1)
+
+
+def reliability_bins(confidence: Floats, correct: Flags) -> list[Bin]:
+    counts, rights, sums = (np.bincount(_place(confidence), weights, BINS) for weights in (None, correct, confidence))
     return [
-        Bin(count=int(count), correct=int(right), confidence=total / max(count, 1))
+        Bin(count=int(count), correct=int(right), confidence=min(1, total / max(count, 1)))
         for count, right, total in zip(counts, rights, sums, strict=True)
     ]
 
 
-def calibration_error(confidence: Floats, correct: NDArray[np.bool_]) -> float:
+def calibration_error(confidence: Floats, correct: Flags, weights: Floats | None = None) -> float:
     """Top-label ECE over equal-width bins."""
-    return binned_error(reliability_bins(confidence, correct))
-
-
-def class_f1(confusion: Integers) -> Floats:
-    return 2 * confusion.diagonal() / np.maximum(confusion.sum(0) + confusion.sum(1), 1)
-
-
-def macro_f1(confusion: Integers) -> float:
-    """Over the classes that have images."""
-    return float(class_f1(confusion)[confusion.sum(1) > 0].mean())
-
-
-def matthews(confusion: Integers) -> float:
-    true, said, total = confusion.sum(1) * 1.0, confusion.sum(0) * 1.0, float(confusion.sum())
-    spread = np.sqrt((total**2 - said @ said) * (total**2 - true @ true))
-    return float((confusion.trace() * total - true @ said) / spread) if spread else 0.0
+    weights = np.ones(len(correct)) if weights is None else weights
+    return float(np.abs(np.bincount(_place(confidence), weights * (correct - confidence))).sum() / weights.sum())
 
 
 def bootstrap(figures: Callable[..., Mapping[str, float]], *counts: int) -> dict[str, Estimate]:

@@ -1,26 +1,21 @@
 """What `evaluate` measures, as `summary.json` holds it."""
 
-from collections.abc import Sequence
+import datetime
 
-import numpy as np
-from numpy.typing import NDArray
-from scipy.stats import mannwhitneyu
-from torch import Tensor
-
-from model.bundle.schema import Bin, Metadata
-from model.prediction import TOP, Verdict, calibrated, judge
+from model.bundle.schema import Bin
+from model.prediction import Verdict
 from model.record import Record
-from model.scorer import Scores
-from training.evaluation import metrics
-from training.evaluation.metrics import Estimate, Floats, Integers
+from model.uncertainty import Estimate
+from training.data.manifest import Reason
 
 
 class Calibrated(Record):
-    """The figures that a temperature changes."""
+    """How well one kind of probability holds."""
 
     nll: Estimate
     brier: Estimate
     ece: Estimate
+    ece_noise_floor: float
     bins: list[Bin]
 
 
@@ -35,14 +30,35 @@ class ClassFigures(Record):
 
 
 class VerdictFigures(Record):
+    images: int
     share: float
     top1: float | None  # None where no image got this verdict
+
+
+class MixedFigures(Record):
+    """Known and unrelated images together. An unrelated one is wrong whatever class it gets."""
+
+    unrelated_share: float
+    ece: Estimate
+    ece_noise_floor: float
+    sure_images: int  # with a class at 90% or more
+    sure_top1: float | None
 
 
 class UnrelatedFigures(Record):
     images: int
     auroc: Estimate
     verdicts: dict[Verdict, float]
+    sure: Estimate  # the share with a class at 90% or more
+    mixed: MixedFigures
+
+
+class WholeSplit(Record):
+    """With its copies and seen images, as published figures are."""
+
+    images: int
+    top1: Estimate
+    ece: float
 
 
 class RiskPoint(Record):
@@ -59,8 +75,13 @@ class Timing(Record):
 
 
 class Summary(Record):
+    model: str
+    data: str
+    date: datetime.date
     scored: str
     images: int
+    left_out: dict[Reason, int]
+    whole_split: WholeSplit | None
     views: int
     top1: Estimate
     top1_single_view: Estimate
@@ -68,8 +89,9 @@ class Summary(Record):
     macro_f1: Estimate
     mcc: Estimate
     temperature: float
-    calibrated: Calibrated
-    raw: Calibrated
+    open: Calibrated  # the probabilities that are served, with room made for "none of these"
+    calibrated: Calibrated  # closed-set
+    raw: Calibrated  # closed-set, before the temperature
     ece_unless_unfamiliar: float | None
     promised_coverage: float
     coverage: Estimate
@@ -83,113 +105,3 @@ class Summary(Record):
     parameters: int
     training_seconds: float
     timing: Timing
-
-
-def summarise_scores(
-    metadata: Metadata,
-    scored: str,
-    labels: Tensor,
-    scores: Scores,
-    single_view: Scores,
-    unrelated: Scores | None,
-    timing: Timing,
-) -> Summary:
-    judgement, truth, count = judge(scores, metadata.calibration), labels.numpy(), len(metadata.classes)
-    probabilities, verdicts = judgement.probabilities.numpy(), np.array(judgement.verdicts)
-    answers, confidence = probabilities.argmax(1), probabilities.max(1)
-    correct, familiar = answers == truth, verdicts != Verdict.UNFAMILIAR
-    covered, sizes = judgement.in_set.numpy()[np.arange(len(truth)), truth], judgement.in_set.sum(1).numpy()
-    per_image = {
-        "top1": correct,
-        "top1_single_view": single_view.logits.argmax(1).numpy() == truth,
-        "top5": (scores.logits.topk(min(TOP, count)).indices == labels[:, None]).any(1).numpy(),
-        "coverage": covered,
-        "mean_set_size": sizes,
-    }
-
-    def figures(rows: Integers) -> dict[str, float]:
-        counts = metrics.confusion_counts(truth[rows], answers[rows], count)
-        means = {name: float(values[rows].mean()) for name, values in per_image.items()}
-        return means | {"macro_f1": metrics.macro_f1(counts), "mcc": metrics.matthews(counts)}
-
-    confusion = metrics.confusion_counts(truth, answers, count)
-    return Summary.model_validate(
-        metrics.bootstrap(figures, len(truth))
-        | {
-            "scored": scored,
-            "images": len(truth),
-            "views": metadata.preprocessing.views,
-            "temperature": metadata.calibration.temperature,
-            "calibrated": _calibration(probabilities, truth),
-            "raw": _calibration(calibrated(scores.logits, 1).numpy(), truth),
-            "ece_unless_unfamiliar": (
-                metrics.calibration_error(confidence[familiar], correct[familiar]) if familiar.any() else None
-            ),
-            "promised_coverage": metadata.calibration.coverage,
-            "verdicts": {verdict: _verdict(verdicts == verdict, correct) for verdict in Verdict},
-            "unrelated": _unrelated(scores, unrelated, metadata) if unrelated else None,
-            "classes": metadata.classes,
-            "per_class": _per_class(metadata.classes, confusion, truth, covered, sizes),
-            "confusion": confusion.tolist(),
-            "risk_coverage": _risk_coverage(confidence, correct),
-            "parameters": metadata.origin.parameters,
-            "training_seconds": round(sum(epoch.seconds for epoch in metadata.origin.curve), 1),
-            "timing": timing,
-        }
-    )
-
-
-def _calibration(probabilities: Floats, truth: Integers) -> Calibrated:
-    of_truth = probabilities[np.arange(len(truth)), truth]
-    nll, brier = -np.log(of_truth.clip(1e-300)), (probabilities**2).sum(1) - 2 * of_truth + 1
-    confidence, correct = probabilities.max(1), probabilities.argmax(1) == truth
-
-    def figures(rows: Integers) -> dict[str, float]:
-        ece = metrics.calibration_error(confidence[rows], correct[rows])
-        return {"nll": nll[rows].mean(), "brier": brier[rows].mean(), "ece": ece}
-
-    return Calibrated(**metrics.bootstrap(figures, len(truth)), bins=metrics.reliability_bins(confidence, correct))
-
-
-def _verdict(given: NDArray[np.bool_], correct: NDArray[np.bool_]) -> VerdictFigures:
-    return VerdictFigures(share=given.mean(), top1=correct[given].mean() if given.any() else None)
-
-
-def _unrelated(known: Scores, unrelated: Scores, metadata: Metadata) -> UnrelatedFigures:
-    verdicts = judge(unrelated, metadata.calibration).verdicts
-    ours, others = known.familiarity.numpy(), unrelated.familiarity.numpy()
-
-    def figures(rows: Integers, other_rows: Integers) -> dict[str, float]:
-        wins = mannwhitneyu(ours[rows], others[other_rows], method="asymptotic").statistic
-        return {"auroc": wins / (len(ours) * len(others))}
-
-    return UnrelatedFigures(
-        images=len(verdicts),
-        auroc=metrics.bootstrap(figures, len(ours), len(others))["auroc"],
-        verdicts={verdict: verdicts.count(verdict) / len(verdicts) for verdict in Verdict},
-    )
-
-
-def _per_class(
-    classes: Sequence[str], confusion: Integers, truth: Integers, covered: NDArray[np.bool_], sizes: Integers
-) -> list[ClassFigures]:
-    right, images, said, f1 = confusion.diagonal(), confusion.sum(1), confusion.sum(0), metrics.class_f1(confusion)
-    return [
-        ClassFigures(
-            name=name,
-            images=images[k],
-            precision=right[k] / said[k] if said[k] else None,
-            recall=right[k] / images[k],
-            f1=f1[k],
-            coverage=covered[truth == k].mean(),
-            mean_set_size=sizes[truth == k].mean(),
-        )
-        for k, name in enumerate(classes)
-        if images[k]
-    ]
-
-
-def _risk_coverage(confidence: Floats, correct: NDArray[np.bool_]) -> list[RiskPoint]:
-    errors = np.cumsum(~correct[np.argsort(-confidence)])
-    counts = np.unique(np.ceil(np.arange(1, 51) * len(errors) / 50).astype(int))
-    return [RiskPoint(answered=count / len(errors), risk=errors[count - 1] / count) for count in counts]

@@ -1,50 +1,79 @@
 """The images on which a finished model may fairly be scored."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from model.bundle.schema import Metadata
+from model.bundle.storage import Bundle, Hashes
 from model.errors import UserError
-from training.data.decoding import decode
-from training.data.sources import Listing, list_source
-from training.data.splits import Example, Split, as_split, distinct, examples, relabelled
+from training.data.layouts import EXPECTED, list_entries, list_unrelated, relabelled
+from training.data.manifest import Manifest, Reason, Row, build_manifest, counted_once, hashes_of
+from training.data.near_copies import among
+from training.evaluation.metrics import Flags
 from training.progress import Progress
 
 
 @dataclass(frozen=True)
 class TestingSet:
-    split: Split
-    names: list[str]
     description: str
-    unreadable: int
+    offered: list[Row]
+    rows: list[Row]  # those of them that the model has not seen, each counted once
 
 
-def load_testing_set(source: str, metadata: Metadata, progress: Progress) -> TestingSet:
-    """The source's test folder, else what training kept back from it, else all of it."""
-    listings, origin, unreadable = list_source(source, progress), metadata.origin, 0
+def manifest_for(
+    metadata: Metadata, source: str, unrelated: str | None, progress: Progress, prefer_test: bool = False
+) -> Manifest:
+    """Under the model's classes. With `prefer_test`, a labelled test split is all that is read of the source."""
+    data, classes = metadata.origin.data, metadata.classes
+    known = [*classes, *(name for members in data.groups.values() for name in members)]
+    entries = relabelled(list_entries(source, progress, known), data.groups, classes)
+    if not {entry.label for entry in entries} & set(classes):
+        listed = ", ".join(classes[:12]) + ", ..." * (len(classes) > 12)
+        raise UserError(f"{source} has no images of the model's classes ({listed}); {EXPECTED}")
+    if prefer_test and any(entry.split == "test" and entry.label for entry in entries):
+        entries = [entry for entry in entries if entry.split == "test"]
+    entries += list_unrelated(unrelated) if unrelated else []
+    return build_manifest(entries, classes, metadata.preprocessing, data.near_copies, progress)
 
-    def read(listing: Listing) -> list[Example]:
-        nonlocal unreadable
-        decoded = decode(listing.grouped(origin.data.groups), metadata.preprocessing, progress)
-        unreadable += decoded.failures
-        return relabelled(examples(decoded, origin.seed), metadata.classes, "these images", progress)
 
-    def trained_on(found: list[Example]) -> bool:
-        return not {example.key for example in found}.isdisjoint(origin.data.markers)
+def seen_in(rows: Sequence[Row], hashes: Hashes) -> Flags:
+    return among(hashes_of(rows), hashes)
 
-    if "test" in listings and listings["test"].items:
-        chosen, description = read(listings["test"]), "the test split"
-    else:
-        pool = next((listings[name] for name in ("all", "train", "val") if name in listings), None)
-        chosen, description = read(pool) if pool else [], "every image of the folder"
-        if trained_on(chosen):
-            cutoffs = origin.data.test_cutoffs
-            if not cutoffs:
-                raise UserError(f"the model was trained on {source}; give the folder that holds its test split")
-            chosen = [example for example in distinct(chosen, progress) if example.key <= cutoffs[example.label]]
-            description = "the test images that training kept back"
-        elif "train" in listings and "val" in listings:
-            chosen, description = read(listings["val"]), "the validation split"
-    if not chosen:
-        raise UserError(f"{source} has no test images in folders named for the model's classes")
-    split = as_split(chosen, metadata.classes, metadata.preprocessing.size)
-    return TestingSet(split, [example.name for example in chosen], description, unreadable)
+
+def trained_on(bundle: Bundle, rows: Sequence[Row]) -> Flags:
+    return seen_in(rows, bundle.seen.trained) | _by_sample(bundle.metadata, rows)
+
+
+def unseen(manifest: Manifest, rows: Sequence[Row], bundle: Bundle) -> list[Row]:
+    """Less all that the model trained or calibrated on, and with near-copies counted once."""
+    seen = seen_in(rows, np.concatenate([bundle.seen.trained, bundle.seen.calibrated]))
+    seen |= _by_sample(bundle.metadata, rows)
+    manifest.leave_out(Reason.SEEN, [(row.file, "") for row, out in zip(rows, seen, strict=True) if out], named=0)
+    new = manifest.without_conflicts([row for row, out in zip(rows, seen, strict=True) if not out])
+    counted = counted_once(new)
+    kept = set(map(id, counted))
+    manifest.leave_out(Reason.COPY, [(row.file, "") for row in new if id(row) not in kept], named=0)
+    return counted
+
+
+def testing_set(manifest: Manifest, bundle: Bundle) -> TestingSet:
+    """The test split; else the validation split of a source that is new to the model; else all of it."""
+    description, offered = "the test split", manifest.of("test")
+    if not offered:
+        description, offered = "the whole folder", manifest.of("train", "val")
+        if manifest.of("val") and not trained_on(bundle, offered).any():
+            description, offered = "the validation split", manifest.of("val")
+    rows = unseen(manifest, offered, bundle)
+    if len(rows) < len(offered):
+        description += ", less copies and what the model has seen"
+    return TestingSet(description, offered, rows)
+
+
+def _by_sample(metadata: Metadata, rows: Sequence[Row]) -> Flags:
+    """Where the sample shows the training folder, all is taken as seen but the test images that were kept back."""
+    sampled, seed = metadata.origin.data.sampled, metadata.origin.seed
+    if not sampled or {row.key(seed) for row in rows}.isdisjoint(sampled.markers):
+        return np.zeros(len(rows), bool)
+    return np.array([row.key(seed) > sampled.test_cutoffs.get(row.label, "") for row in rows])

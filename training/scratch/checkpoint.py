@@ -1,5 +1,6 @@
 """All that a run needs to go on from the end of an epoch, in one safetensors file."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -33,15 +34,29 @@ def save_checkpoint(
         for index, slots in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{index}.{slot}": tensor for slot, tensor in slots.items()}
     dense = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-    write_atomically(path, safetensors.torch.save(dense, {"state": state.model_dump_json()}))
+    described = state.model_dump_json()
+    write_atomically(path, safetensors.torch.save(dense, {"state": described, "sha256": _checksum(described, dense)}))
+
+
+def _checksum(state: str, tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(state.encode())
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].numpy().tobytes())
+    return digest.hexdigest()
 
 
 def read_state(path: Path) -> RunState:
     try:
         with safetensors.safe_open(path, "pt") as file:
-            return RunState.model_validate_json((file.metadata() or {})["state"])
+            facts = file.metadata() or {}
+            if (
+                _checksum(facts["state"], {name: file.get_tensor(name) for name in list(file.keys())})
+                != facts["sha256"]
+            ):
+                raise ValueError("the checksum does not match")
+            return RunState.model_validate_json(facts["state"])
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
-        raise UserError(f"{path} is damaged or is not a howsure checkpoint; delete it to start again") from error
+        raise UserError(f"{path} is damaged, or is no checkpoint of this howsure; delete it to start again") from error
 
 
 def restore(path: Path, parts: Mapping[str, nn.Module], optimizers: Sequence[torch.optim.Optimizer]) -> None:

@@ -1,6 +1,5 @@
 """The training loop."""
 
-import math
 import time
 from pathlib import Path
 
@@ -9,15 +8,14 @@ from torch import nn
 from torch.nn import functional
 
 from model.bundle.schema import Epoch
-from model.device import computing_in, fast_dtype
+from model.device import computing_in, training_dtype
 from model.errors import UserError
-from model.networks.architecture import build_network
-from model.networks.network import Network
-from model.networks.ood_score import OODNetwork
+from model.networks.architecture import build_convnet
+from model.networks.convnet import ConvNet
 from model.networks.se_resnet import SEResNet
 from model.networks.test_time_augmentation import as_images
-from model.scorer import Scorer
-from training.data.splits import Split, TrainingData
+from model.scorer import Runner
+from training.data.splits import Labelled, TrainingData
 from training.distributed import Process
 from training.progress import Progress
 from training.scratch.batches import Batches
@@ -27,15 +25,16 @@ from training.scratch.optimizers import build_optimizers, learning_rate_factor
 from training.scratch.relatedness_loss import relatedness_loss
 
 WHITENING_PIXELS = 2_000_000
+DIVERGED_LOSS = 100  # guessing among a million classes costs 14
 
 
 def fit_network(
     state: RunState, data: TrainingData, checkpoint: Path, process: Process, progress: Progress
-) -> tuple[Network, list[Epoch]]:
+) -> tuple[ConvNet, list[Epoch]]:
     """Train the epochs that `state` has not seen yet, with a checkpoint after each."""
     recipe, curve, device = state.recipe, list(state.curve), process.device
     torch.manual_seed(recipe.seed)
-    network = build_network(recipe.network, len(data.classes), recipe.image_size)
+    network = build_convnet(recipe.network, len(data.classes), recipe.image_size)
     if isinstance(network, SEResNet):
         network.stem.fit(as_images(data.train.pixels[: WHITENING_PIXELS // recipe.image_size**2]))
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -48,7 +47,7 @@ def fit_network(
 
     if curve:
         restore(checkpoint, parts_after(len(curve)), optimizers)
-    forward, dtype = process.synchronised(network), fast_dtype(device)
+    forward, dtype = process.synchronised(network), training_dtype(device)
 
     with progress.task("Training", batches.total, len(curve) * batches.per_epoch) as advance:
         for epoch in range(len(curve), recipe.epochs):
@@ -71,9 +70,13 @@ def fit_network(
                 advance(1)
             train_loss = total_loss.item() / batches.per_epoch
             speed = len(data.train) / (time.perf_counter() - started)
-            held_out_loss, accuracy = _validate(network, data.held_out, len(data.classes), device)
-            if not math.isfinite(train_loss + held_out_loss):
-                raise UserError(f"training diverged in epoch {epoch + 1}; lower the optimizer's rates")
+            held_out_loss, accuracy = _validate(network, data.held_out, device)
+            if not train_loss + held_out_loss < DIVERGED_LOSS:  # or is not a number
+                checkpoint.unlink(missing_ok=True)  # it would block the corrected recipe
+                raise UserError(
+                    f"training diverged in epoch {epoch + 1}, with a loss of {train_loss + held_out_loss:.3g}; "
+                    "lower optimizer.rate or optimizer.muon_rate"
+                )
             row = Epoch(
                 number=epoch + 1,
                 train_loss=round(train_loss, 5),
@@ -90,8 +93,8 @@ def fit_network(
     return network.eval(), curve
 
 
-def _validate(network: Network, held_out: Split, classes: int, device: torch.device) -> tuple[float, float]:
-    scorer = Scorer(network, OODNetwork(network.widths, classes), 1, device, fast_dtype(device))
-    logits = scorer.score(held_out.pixels).logits
+def _validate(network: ConvNet, held_out: Labelled, device: torch.device) -> tuple[float, float]:
+    runner = Runner(network, 1, device, training_dtype(device))
+    logits = torch.cat(runner.in_passes(lambda x: runner.network.head(runner.features(x)).cpu(), held_out.pixels))
     accuracy = (logits.argmax(-1) == held_out.labels).float().mean().item()
     return functional.cross_entropy(logits, held_out.labels).item(), accuracy

@@ -1,6 +1,6 @@
-"""Fitting the familiarity score: training images against images that belong to no class."""
+"""Fitting the OOD score: training images against images that belong to no class."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from model.networks.ood_score import OODNetwork, summarise
 from model.networks.test_time_augmentation import as_images
-from model.scorer import Scorer
+from model.scorer import Runner
 from training.data.splits import TrainingData
 from training.progress import Progress
 from training.recipe import Augmentation
@@ -18,49 +18,57 @@ from training.scratch.synthetic_outliers import synthetic_outliers
 MAX_EXAMPLES = 16_000  # of each side
 REPEATS = 3  # a small set is drawn this many times over, each time changed anew
 STEPS, BATCH = 1500, 256
+FRESH = 128
 # Both sides get the same changes, so that the score cannot rest on sharpness, colour or framing.
 CHANGES = Augmentation(shift=0.06, zoom=0.7, colour=0.25, grey=0.05, blur=0.6)
 
 
-def fit_ood_network(scorer: Scorer, data: TrainingData, progress: Progress) -> OODNetwork:
-    """Made-up images stand in for the unknown. Real unrelated ones, where given, take most of their place."""
+def fit_ood_network(
+    runner: Runner, widths: Sequence[int], data: TrainingData, progress: Progress
+) -> tuple[OODNetwork, float]:
+    """Made-up images stand in for the unknown. Real unrelated ones, where given, take most of their place.
+
+    Also gives the median score of made-up images that it did not train on.
+    """
     count = min(MAX_EXAMPLES, REPEATS * len(data.train))
     real = 0 if data.unrelated is None else min(count * 7 // 8, 10 * len(data.unrelated))
     with progress.task("Learning what is unfamiliar", 2 * count) as advance:
-        known = _summaries(scorer, data.train.pixels, count, advance)
-        strange = _summaries(scorer, data.train.pixels, count - real, advance, synthetic_outliers)
+        known = _summaries(runner, data.train.pixels, count, advance)
+        strange = _summaries(runner, data.train.pixels, count - real, advance, synthetic_outliers)
         if data.unrelated is not None:
-            strange = torch.cat([strange, _summaries(scorer, data.unrelated, real, advance)])
-    return separate(OODNetwork(scorer.network.widths, len(data.classes)), known, strange)
+            strange = torch.cat([strange, _summaries(runner, data.unrelated, real, advance)])
+    network = separate(OODNetwork(widths, len(data.classes)), known, strange)
+    fresh = _summaries(runner, data.held_out.pixels, FRESH, lambda _: None, synthetic_outliers)
+    return network, network.of_summaries(fresh).median().item()
 
 
-def separate(familiarity: OODNetwork, known: Tensor, strange: Tensor) -> OODNetwork:
+def separate(network: OODNetwork, known: Tensor, strange: Tensor) -> OODNetwork:
     summaries = torch.cat([known, strange])
     targets = (torch.arange(len(summaries)) < len(known)).float()
-    familiarity.centre.copy_(summaries.mean(0))
-    familiarity.spread.copy_(summaries.std(0) + 1e-3)
+    network.centre.copy_(summaries.mean(0))
+    network.spread.copy_(summaries.std(0) + 1e-3)
     steps = min(STEPS, len(summaries))
-    optimizer = torch.optim.AdamW(familiarity.parameters(), 0.002, weight_decay=0.1)
+    optimizer = torch.optim.AdamW(network.parameters(), 0.002, weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
     for rows in torch.randint(len(summaries), (steps, BATCH)):
-        functional.binary_cross_entropy_with_logits(familiarity(summaries[rows]), targets[rows]).backward()
+        functional.binary_cross_entropy_with_logits(network.of_summaries(summaries[rows]), targets[rows]).backward()
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-    return familiarity.eval()
+    return network.eval()
 
 
 @torch.no_grad()
 def _summaries(
-    scorer: Scorer,
+    runner: Runner,
     pixels: Tensor,
     count: int,
     advance: Callable[[int], None],
     change: Callable[[Tensor], Tensor] = lambda images: images,
 ) -> Tensor:
     found = []
-    for rows in (torch.arange(count) % len(pixels)).split(scorer.batch_size(pixels.shape[1])):
-        images = augment(change(as_images(pixels[rows])).to(scorer.device), CHANGES)
-        found.append(summarise(*scorer.run(images)).cpu())
+    for rows in (torch.arange(count) % len(pixels)).split(runner.batch_size(pixels.shape[1])):
+        maps = runner.features(augment(change(as_images(pixels[rows])).to(runner.device), CHANGES))
+        found.append(summarise(maps, runner.network.head(maps)).cpu())
         advance(len(rows))
     return torch.cat(found)

@@ -6,10 +6,13 @@ from torch.nn import functional
 
 
 def synthetic_outliers(images: Tensor) -> Tensor:
-    """One made-up image for each of (N, 3, S, S). Half keep real textures, which makes them hard to tell."""
+    """One made-up image for each of (N, 3, S, S), each by its own draws. Half keep real textures, which is harder."""
     makers = (_jigsaw, _collage, _jigsaw, _inverted, _clouds, _shapes, _clouds, _print)
-    made = torch.stack([maker(images) for maker in makers])
-    return made[torch.randint(len(makers), (len(images),)), torch.arange(len(images))].clamp(0, 1)
+    made = []
+    for number, choice in enumerate(torch.randint(len(makers), (len(images),)).tolist()):
+        sources = 4 if makers[choice] is _collage else 1
+        made.append(makers[choice](images[torch.arange(number, number + sources) % len(images)]))
+    return torch.cat(made).clamp(0, 1)
 
 
 def _between(low: int, high: int) -> int:
@@ -38,9 +41,9 @@ def _jigsaw(images: Tensor) -> Tensor:
 
 def _collage(images: Tensor) -> Tensor:
     """Four images, each turned its own way, that fade into each other."""
-    weights = (_field(images, 4, _between(3, 6)) * 4).softmax(1)
-    layers = [images.roll(turn, 0).rot90(turn % 3 + 1, (2, 3)) for turn in range(4)]
-    return (torch.stack(layers, 1) * weights[:, :, None]).sum(1)
+    weights = (_field(images, 1, _between(3, 6)) * 4).softmax(0)
+    layers = torch.stack([image.rot90(_between(1, 3), (1, 2)) for image in images])
+    return (layers * weights).sum(0, keepdim=True)
 
 
 def _inverted(images: Tensor) -> Tensor:

@@ -10,10 +10,13 @@ from model.atomic import write_atomically
 from model.bundle.storage import METADATA_FILE, load_bundle
 from model.errors import UserError
 from model.record import Record
-from training.data.splits import load_training_data
+from model.uncertainty import Estimate
+from training.data.layouts import match_key
+from training.data.splits import split
+from training.data.training_set import list_classes, load_training_set
 from training.distributed import Process
-from training.evaluation.metrics import Estimate, bootstrap
-from training.evaluation.scoring import SUMMARY_FILE, evaluate, write_summary
+from training.evaluation.evaluating import SUMMARY_FILE, evaluate, write_summary
+from training.evaluation.metrics import bootstrap
 from training.evaluation.summary import Summary
 from training.progress import Progress
 from training.run import train
@@ -53,6 +56,10 @@ class StudyResult(Record):
 
 def run_study(study: Study, source: str, out: Path, device: torch.device, progress: Progress) -> StudyResult:
     """Starting it again goes on from the run and the epoch where it stopped."""
+    classes = {match_key(name): name for name in list_classes(source, study.variants["base"], Progress())[1]}
+    if missing := [name for name in study.watch or () if match_key(name) not in classes]:
+        raise UserError(f"study {study.name}: watch names '{missing[0]}', which is no class in {source}")
+    watch = [classes[match_key(name)] for name in study.watch or ()]
     finished = {
         file.parent.name: load_bundle(file.parent).metadata.origin for file in out.glob(f"seed*/{METADATA_FILE}")
     }
@@ -61,7 +68,9 @@ def run_study(study: Study, source: str, out: Path, device: torch.device, progre
     for _, folder, recipe in runs:
         if folder in finished:
             if recipe.seed not in fingerprints:
-                fingerprints[recipe.seed] = load_training_data(source, None, recipe, progress).origin.fingerprint
+                fingerprints[recipe.seed] = (
+                    split(load_training_set(source, None, recipe, progress), recipe).origin(recipe).fingerprint
+                )
             if finished[folder].data.fingerprint != fingerprints[recipe.seed]:
                 raise UserError(f"{out} holds a study on other images; choose another --out")
     for number, (variant, folder, recipe) in enumerate(runs, 1):
@@ -74,13 +83,13 @@ def run_study(study: Study, source: str, out: Path, device: torch.device, progre
     results, correct, tested = [], {variant: list[NDArray[np.bool_]]() for variant in study.variants}, set()
     for variant, folder, recipe in runs:
         bundle = load_bundle(out / folder)
-        evaluation = evaluate(bundle, source, None, device, progress)
+        evaluation = evaluate(bundle, folder, source, None, device, progress)
         write_summary(evaluation.summary, out / folder)
-        by_name = np.argsort(evaluation.images.names)
-        correct[variant].append((evaluation.scores.logits.argmax(1) == evaluation.images.split.labels).numpy()[by_name])
-        tested.add(frozenset(evaluation.images.names))
+        by_name = np.argsort(names := [row.file.name for row in evaluation.rows])
+        correct[variant].append((evaluation.scores.logits.argmax(1) == evaluation.labels).numpy()[by_name])
+        tested.add(frozenset(names))
         fingerprint = bundle.metadata.origin.data.fingerprint
-        results.append(_run_result(variant, recipe.seed, folder, fingerprint, evaluation.summary, study.watch))
+        results.append(_run_result(variant, recipe.seed, folder, fingerprint, evaluation.summary, watch))
     pairs = [
         PairResult(
             name=pair.name,
@@ -110,10 +119,10 @@ def paired_difference(on: list[NDArray[np.bool_]], off: list[NDArray[np.bool_]],
 
 
 def _run_result(
-    variant: str, seed: int, folder: str, fingerprint: str, summary: Summary, watch: tuple[str, str] | None
+    variant: str, seed: int, folder: str, fingerprint: str, summary: Summary, watch: list[str]
 ) -> RunResult:
     watched = None
-    if watch and set(watch) <= set(summary.classes):
+    if watch:
         a, b = map(summary.classes.index, watch)
         watched = summary.confusion[a][b] + summary.confusion[b][a]
     return RunResult(

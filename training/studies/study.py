@@ -62,13 +62,17 @@ def load_study(name: str, seeds: list[int] | None = None) -> Study:
     if spec.recipe:
         beside = Path(name).parent / spec.recipe
         table = read_toml(str(beside) if beside.is_file() else spec.recipe, recipes.BUILT_IN, "recipe")
-    base = resolve(f"of study {name}", table, flatten(spec.base))
+    if "backbone" in table | spec.base:
+        raise UserError(f"study {name}: a study compares networks from scratch, so its recipe has no backbone")
+    base = resolve(Recipe, f"of study {name}", table, flatten(spec.base))
     variants = {"base": base}
 
     def variant(label: str, changes: Mapping[str, Any]) -> str:
-        changed = resolve(f"'{label}' of study {name}", table, flatten(spec.base) | flatten(changes))
+        changed = resolve(Recipe, f"'{label}' of study {name}", table, flatten(spec.base) | flatten(changes))
         if shared := [key for key in base.differences(changed) if key == "seed" or key.startswith("data.")]:
             raise UserError(f"study {name}: '{label}' changes {shared[0]}, but all runs must share their images")
+        if unused := [key for key in base.differences(changed) if key.startswith(("unrelated.", "polish.unrelated"))]:
+            raise UserError(f"study {name}: '{label}' changes {unused[0]}, but a study has no unrelated images")
         if label in variants:
             raise UserError(f"study {name}: the name '{label}' is used twice")
         known = next((key for key, other in variants.items() if other == changed), label)
@@ -87,5 +91,7 @@ def load_study(name: str, seeds: list[int] | None = None) -> Study:
         pairs.append(Pair(pair.name, settings[0], on, off))
     for label, changes_of_run in spec.also.items():
         variant(label, changes_of_run)
-    chosen = [resolve(f"of study {name}", {}, {"seed": seed}).seed for seed in seeds or spec.seeds or [base.seed]]
+    chosen = [
+        resolve(Recipe, f"of study {name}", {}, {"seed": seed}).seed for seed in seeds or spec.seeds or [base.seed]
+    ]
     return Study(Path(name).stem, list(dict.fromkeys(chosen)), spec.watch, variants, pairs)

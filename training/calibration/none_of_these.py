@@ -1,0 +1,51 @@
+"""The curve from the OOD score to the probability that an image shows none of the classes."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special, stats
+from sklearn.linear_model import LogisticRegression
+
+from model.bundle.schema import NoneOfThese
+
+QUANTILES = (np.arange(64) + 0.5) / 64
+STAND_INS = 20  # they weigh as much as this many real outliers
+SLOPE_SPREAD = 10  # of the prior on the slope, in log-odds between a typical known image and a far one
+
+
+class Outliers(NamedTuple):
+    """OOD scores of images that show no class, and that the score was not trained on."""
+
+    far: float  # typical of an image that is nothing like the classes
+    quantiles: list[float]  # of the real ones
+    images: int
+
+    @classmethod
+    def of(cls, far: float, real: np.ndarray) -> "Outliers":
+        return cls(far, np.quantile(real, QUANTILES).round(5).tolist() if len(real) else [], len(real))
+
+
+def fit_none_of_these(known: np.ndarray, outliers: Outliers, prior: float) -> NoneOfThese:
+    """Logistic regression of outliers against known images at even odds, shifted to the prior.
+
+    Stand-ins make up for few real outliers or none. They lie between `far` and the median known image, most of them
+    near `far`.
+    """
+    middle = float(np.median(known))
+    span = max(middle - outliers.far, float(known.std()), 1e-6)
+    stand_ins = middle - span * stats.beta.ppf(QUANTILES, 3, 1)
+    parts = [(known, 1.0), (stand_ins, STAND_INS / (STAND_INS + outliers.images))]
+    parts += [(np.array(outliers.quantiles), outliers.images / (STAND_INS + outliers.images))] * bool(outliers.images)
+    distances = (middle - np.concatenate([scores for scores, _ in parts])) / span
+    weights = len(known) * np.concatenate([np.full(len(scores), share / len(scores)) for scores, share in parts])
+    is_outlier = np.arange(len(distances)) >= len(known)
+    fit = LogisticRegression(C=SLOPE_SPREAD**2, tol=1e-8, max_iter=1000).fit(distances[:, None], is_outlier, weights)
+    slope = max(float(fit.coef_[0, 0]), 1e-3) / span
+    return NoneOfThese(
+        prior=prior,
+        slope=slope,
+        even_at=middle + (fit.intercept_[0] + special.logit(prior)) / slope,
+        far=outliers.far,
+        outlier_quantiles=outliers.quantiles,
+        outlier_count=outliers.images,
+    )

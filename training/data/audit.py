@@ -1,0 +1,60 @@
+"""What is wrong in a folder, from the manifest and from scores that no model saw the images for."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from model.prediction import Judgement, Verdict
+from model.text import percent
+from training.data.manifest import Manifest, Reason, Row, best_copy, by
+from training.data.sources import File
+
+MAX_OWN_PROBABILITY = 0.1  # a label under this is doubted, if another class has most of the rest
+
+
+class Finding(NamedTuple):
+    kind: Literal["label", "outlier", "copy", "unreadable"]
+    file: File
+    detail: str
+    label: str = ""
+    other: File | None = None  # what it is a copy of
+
+
+@dataclass(frozen=True)
+class Audit:
+    images: int
+    scored: int  # those whose labels could be checked
+    findings: list[Finding]  # worst first
+
+
+def audit(manifest: Manifest, classes: Sequence[str], rows: Sequence[Row], judgement: Judgement) -> Audit:
+    """`judgement` is of `rows`. Exact copies of those share their findings."""
+    labelled, number = manifest.of("train", "val", "test"), {name: index for index, name in enumerate(classes)}
+    place = {row.digest: index for index, row in enumerate(rows)}
+    scored = [(row, place[row.digest]) for row in labelled if row.digest in place]
+    chances, answers = (part.tolist() for part in judgement.closed.max(1))
+    closed, none = judgement.closed.numpy(), judgement.none_of_these.tolist()
+    labels, outliers = [], []
+    for row, index in scored:
+        own = float(closed[index, number[row.label]])
+        if judgement.verdicts[index] == Verdict.UNFAMILIAR:
+            detail = f"like none of the classes ({percent(none[index])})"
+            outliers.append((-none[index], Finding("outlier", row.file, detail, row.label)))
+        elif own < MAX_OWN_PROBABILITY and chances[index] > 0.5:
+            fits = f"{classes[answers[index]]} ({percent(chances[index])})"
+            labels.append((own, Finding("label", row.file, f"looks like {fits}, not {row.label}", row.label)))
+    ranked = [finding for found in (labels, outliers) for _, finding in sorted(found, key=lambda pair: pair[0])]
+    unreadable = [Finding("unreadable", f, detail) for f, why, detail in manifest.left_out if why == Reason.UNREADABLE]
+    return Audit(len(labelled) + len(unreadable), len(scored), [*ranked, *unreadable, *_copies(labelled)])
+
+
+def _copies(rows: Sequence[Row]) -> Iterator[Finding]:
+    """Those under another label come first, then those in another split."""
+    pairs = []
+    for group in by(rows, lambda row: row.group).values():
+        kept = best_copy(group)
+        pairs += [(row, kept) for row in group if row is not kept]
+    for row, kept in sorted(pairs, key=lambda pair: (pair[0].label == pair[1].label, pair[0].split == pair[1].split)):
+        what = "the same image as" if row.digest == kept.digest else "a near-copy of"
+        clash = f", which is labelled {kept.label}" * (row.label != kept.label)
+        yield Finding("copy", row.file, f"{what} {kept.file.name}{clash}", row.label, kept.file)

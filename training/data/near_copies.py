@@ -1,0 +1,64 @@
+"""Finding the same picture after resizing, compressing or a change of format. Crops and mirrors are not found."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy.fft import dct
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from model.bundle.storage import HASH_BYTES, Hashes
+
+SIDE, FREQUENCIES = 32, 12
+BIT_BYTES = FREQUENCIES**2 // 8  # the rest of a hash is the mean colour
+MAX_BITS, MAX_COLOUR = 18, 12  # by which two copies may differ
+MIN_DETAIL = 1  # rounding to bytes alone gives coefficients of about 0.3
+ORDERINGS, NEIGHBOURS = 32, 8
+BASIS = dct(np.eye(SIDE), norm="ortho", axis=0)[:FREQUENCIES]
+Numbers = NDArray[np.intp]
+
+
+def perceptual_hash(picture: Image.Image) -> bytes | None:
+    """Which low frequencies are above their median. None for a picture so plain that noise would decide."""
+    small = picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+    coefficients = (BASIS @ np.asarray(small.convert("L")) @ BASIS.T).ravel()
+    middle = len(coefficients) // 2
+    if np.sort(np.abs(coefficients))[middle] < MIN_DETAIL:
+        return None
+    return np.packbits(coefficients >= np.sort(coefficients)[middle]).tobytes() + small.reduce(SIDE).tobytes()
+
+
+def near_pairs(hashes: Hashes) -> tuple[Numbers, Numbers]:
+    """Locality-sensitive hashing: sorted by a random choice of their bits, copies tend to land side by side.
+
+    So each hash is compared with a few neighbours in each of several orders, and not with every other.
+    """
+    distinct, first, place = np.unique(hashes.view(f"V{HASH_BYTES}").ravel(), return_index=True, return_inverse=True)
+    unique, generator = hashes[first], np.random.default_rng(0)
+    bits, colours = np.unpackbits(unique[:, :BIT_BYTES], axis=1), unique[:, BIT_BYTES:].astype(np.int16)
+    words = np.pad(unique[:, :BIT_BYTES], ((0, 0), (0, -BIT_BYTES % 8))).view(np.uint64).T
+    pairs = [(np.arange(len(hashes)), first[place])]
+    for _ in range(ORDERINGS):
+        chosen = bits.take(generator.permutation(bits.shape[1])[:32], axis=1)
+        order = np.packbits(chosen).view(">u4").argsort(kind="stable")
+        ordered = words.take(order, axis=1)
+        for gap in range(1, min(NEIGHBOURS + 1, len(distinct))):
+            near = np.flatnonzero(np.bitwise_count(ordered[:, gap:] ^ ordered[:, :-gap]).sum(0, np.uint8) <= MAX_BITS)
+            one, other = order[near], order[near + gap]
+            alike = (np.abs(colours[one] - colours[other]) <= MAX_COLOUR).all(1)
+            pairs.append((first[one[alike]], first[other[alike]]))
+    return np.concatenate([one for one, _ in pairs]), np.concatenate([other for _, other in pairs])
+
+
+def group_numbers(hashes: Hashes) -> Numbers:
+    """The same number for all hashes that a chain of near-copies joins."""
+    if not len(hashes):
+        return np.zeros(0, np.intp)
+    pairs = near_pairs(hashes)
+    return connected_components(coo_array((np.ones(len(pairs[0]), bool), pairs), (len(hashes),) * 2), False)[1]
+
+
+def among(hashes: Hashes, known: Hashes) -> NDArray[np.bool_]:
+    """Which of `hashes` are in a group with one of `known`."""
+    groups = group_numbers(np.concatenate([known, hashes]))
+    return np.isin(groups[len(known) :], groups[: len(known)])

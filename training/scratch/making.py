@@ -1,0 +1,81 @@
+"""From a training set to a bundle with a network from scratch. Starting it again resumes it."""
+
+from pathlib import Path
+
+import torch
+
+from model.bundle.schema import Metadata, Origin
+from model.bundle.storage import Bundle, round_as_stored
+from model.device import serving_dtype, training_dtype
+from model.errors import UserError
+from model.prediction import judge
+from model.scorer import Runner, Scorer
+from training.calibration.fitting import calibrate, held_out_figures
+from training.calibration.none_of_these import Outliers
+from training.data.audit import Audit, audit
+from training.data.splits import load_pixels, split
+from training.data.training_set import TrainingSet
+from training.distributed import Process
+from training.evaluation.scoring import score_rows
+from training.progress import Progress
+from training.recipe import Recipe
+from training.scratch.checkpoint import RunState
+from training.scratch.loop import fit_network
+from training.scratch.ood_training import fit_ood_network
+
+
+def make_from_scratch(
+    images: TrainingSet,
+    recipe: Recipe,
+    checkpoint: Path,
+    earlier: RunState | None,
+    process: Process,
+    progress: Progress,
+) -> tuple[Bundle, Audit] | None:
+    """None in all processes but the main one."""
+    splits, device = split(images, recipe), process.device
+    source = splits.origin(recipe)
+    state = earlier or RunState(recipe=recipe, fingerprint=source.fingerprint, curve=[])
+    if state.fingerprint != source.fingerprint:
+        raise UserError(f"{checkpoint.parent} holds an unfinished run on other images; choose another --out")
+    if min(recipe.batch_size, len(splits.train)) < 2 * process.count:
+        raise UserError(f"a batch needs at least two images for each of the {process.count} processes")
+    process.agree(state, "recipe, images and checkpoint; --out must be a folder that they share")
+    hardware = process.describe(training_dtype(device))
+    progress.note(f"{len(splits.train):,} training and {len(splits.held_out):,} held-out images; {hardware}")
+    if earlier:
+        progress.note(f"Resuming after epoch {len(earlier.curve)} of {recipe.epochs}")
+    data = load_pixels(splits, images.classes, recipe.preprocessing, progress)
+    network, curve = fit_network(state, data, checkpoint, process, progress)
+    if not process.is_main:
+        return None
+
+    torch.manual_seed(recipe.seed)
+    round_as_stored(network)
+    ood_score, far = fit_ood_network(Runner(network, 1, device, training_dtype(device)), network.widths, data, progress)
+    scorer = Scorer(network, ood_score, recipe.answers.views, device, serving_dtype(device))
+    scores, others = (
+        score_rows(scorer, rows, recipe.preprocessing, "Calibrating", progress).averaged()
+        for rows in (splits.held_out, splits.unrelated_held_out)
+    )
+    outliers, labels = Outliers.of(far, others.familiarity.numpy()), data.held_out.labels
+    calibration = calibrate(scores, labels, images.class_counts(), outliers, recipe.answers)
+    origin = Origin(
+        recipe=recipe.model_dump(mode="json"),
+        seed=recipe.seed,
+        data=source,
+        curve=curve,
+        seconds=round(sum(epoch.seconds for epoch in curve), 1),
+        parameters=sum(parameter.numel() for parameter in network.parameters()),
+        hardware=hardware,
+    )
+    metadata = Metadata(
+        architecture=recipe.network,
+        classes=images.classes,
+        preprocessing=recipe.preprocessing,
+        calibration=calibration,
+        held_out=held_out_figures(scores, labels, calibration),
+        origin=origin,
+    )
+    findings = audit(images.manifest, images.classes, splits.held_out, judge(scores, calibration))
+    return Bundle(metadata, network, ood_score, splits.seen()), findings
