@@ -2,7 +2,7 @@
 
 import importlib
 
-from howsure.web.hosting import on_zero_gpu
+from howsure.web.settings import on_zero_gpu, read_settings
 
 
 def main() -> None:
@@ -13,7 +13,7 @@ def main() -> None:
     from model.errors import exit_on_user_error
 
     with exit_on_user_error():
-        serve()
+        serve(read_settings())
 
 
 if __name__ == "__main__":

@@ -9,8 +9,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from howsure.web.settings import chosen, read_settings
+from model.cpu.allocator import keep_freed_memory, reuse_small_blocks
 from model.errors import UserError, exit_on_user_error
-from model.text import printable, share
+from model.text import printable
 
 commands = typer.Typer(
     help="An image classifier that says how sure it is.",
@@ -19,13 +21,12 @@ commands = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Model = Annotated[
-    str | None, Option(metavar="DIR", envvar="HOWSURE_MODEL", help="A bundle. The default is the shipped one.")
-]
-Device = Annotated[
-    str | None, Option(metavar="D", envvar="HOWSURE_DEVICE", help="cuda, cuda:N, mps or cpu. The default is the best.")
-]
-Source = Annotated[str, Option(metavar="SOURCE", help="cifar10, cifar100, or a folder of class folders.")]
+Model = Annotated[str | None, Option(metavar="DIR", help="A bundle. The default is the shipped one.")]
+Device = Annotated[str | None, Option(metavar="D", help="cuda, cuda:N, mps or cpu. The default is the best.")]
+Source = Annotated[str, Option(metavar="SOURCE", help="A folder of class folders, a zip of one, cifar10 or cifar100.")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+Title = Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")]
+Examples = Annotated[str | None, Option(metavar="FOLDER", help="Photos that the page offers to its visitors.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
 Unrelated = Annotated[str | None, Option(metavar="FOLDER", help="Images that show none of the classes.")]
 
@@ -42,11 +43,14 @@ def serve(
     device: Device = None,
     host: Annotated[str | None, Option(metavar="H", help="The default is 127.0.0.1: this computer only.")] = None,
     port: Annotated[int | None, Option(metavar="N", help="The default is the first free one from 7860.")] = None,
+    title: Title = None,
+    examples: Examples = None,
 ) -> None:
     """Serve the page and the API. Set HOWSURE_PASSWORD to ask for a password."""
+    settings = read_settings(model, device, host, port, title, examples)
     from howsure.web import server
 
-    server.serve(model, device, host, port)
+    server.serve(settings)
 
 
 @commands.command()
@@ -55,55 +59,82 @@ def predict(
     model: Model = None,
     device: Device = None,
     layout: Annotated[Layout, Option("--format", case_sensitive=False)] = Layout.TABLE,
+    sort_into: Annotated[Path | None, Option(metavar="DIR", help="Also copy each into a folder for its class.")] = None,
 ) -> None:
     """Classify images."""
     from howsure.predict import print_answers
     from model.classifier import Classifier
-    from model.cpu.allocator import reuse_small_blocks
 
     reuse_small_blocks()
-    if print_answers(paths, Classifier.load(model, device), layout):
+    if print_answers(paths, Classifier.load(chosen("model", model), chosen("device", device)), layout, sort_into):
         raise typer.Exit(1)
 
 
 @commands.command()
 def train(
-    recipe: Annotated[str, Argument(help="A built-in name, such as photos, quick or best, or a TOML file.")],
     data: Source,
     out: Out,
-    overrides: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")] = None,
+    recipe: Annotated[str, Argument(help="A TOML file or a built-in name; photos trains from scratch.")] = "pretrained",
+    overrides: Overrides = None,
     unrelated: Unrelated = None,
     device: Device = None,
 ) -> None:
     """Train and calibrate a model. The same command again resumes an interrupted run."""
-    from training.command import train_command
+    from howsure import jobs
 
-    train_command(recipe, data, out, overrides or [], unrelated, device)
+    if said := jobs.train(recipe, data, out, overrides or [], unrelated, chosen("device", device)):
+        print(said)
+
+
+@commands.command()
+def calibrate(
+    data: Source,
+    out: Out,
+    model: Model = None,
+    unrelated: Unrelated = None,
+    overrides: Overrides = None,
+    device: Device = None,
+) -> None:
+    """Fit a model's probabilities to other labelled images, with no training, into a new bundle."""
+    from model.bundle.storage import load_bundle
+    from model.device import pick_device
+    from training.command import headline
+    from training.console import ConsoleProgress
+    from training.recalibration import recalibrate
+
+    reuse_small_blocks()
+    bundle, where = load_bundle(chosen("model", model)), pick_device(chosen("device", device))
+    print(headline(recalibrate(bundle, data, out, unrelated, overrides or [], where, ConsoleProgress()), out))
 
 
 @commands.command()
 def evaluate(data: Source, out: Out, model: Model = None, unrelated: Unrelated = None, device: Device = None) -> None:
-    """Score a model on labelled images. Writes summary.json and report.html."""
-    from howsure.reports import evaluation as report
-    from model.bundle.storage import load_bundle
-    from model.cpu.allocator import keep_freed_memory
-    from model.device import pick_device
-    from training.console import ConsoleProgress
-    from training.evaluation import scoring as evaluation
+    """Score a model on labelled images that it has not seen. Writes summary.json and report.html."""
+    from howsure import jobs
+    from howsure.reports.markup import REPORT_FILE
+    from training.data.manifest import Reason
 
-    keep_freed_memory()
-    bundle, chosen = load_bundle(model), pick_device(device)
-    out.mkdir(parents=True, exist_ok=True)
-    result = evaluation.evaluate(bundle, data, unrelated, chosen, ConsoleProgress())
-    evaluation.write_summary(result.summary, out)
-    report.write_report(result, bundle.metadata, out)
-    summary = result.summary
+    reuse_small_blocks()
+    summary = jobs.evaluate(data, out, chosen("model", model), unrelated, chosen("device", device))
+    closed, whole = summary.calibrated, summary.whole_split
     print(
-        f"Top-1 {share(summary.top1.value, 2)}, ECE {summary.calibrated.ece.value:.4f} on {summary.images:,} images "
-        f"({summary.scored}). Wrote {printable(str(out / report.REPORT_FILE))}"
+        f"Top-1 {summary.top1.as_share(2)} on {summary.images:,} images ({summary.scored}). ECE {closed.ece.value:.4f} "
+        f"closed-set and {summary.open.ece.value:.4f} open; chance alone gives {closed.ece_noise_floor:.4f}."
     )
-    if result.unreadable:
+    if whole:
+        print(f"On the whole split of {whole.images:,}, copies included: top-1 {whole.top1.as_share(2)}.")
+    print(f"Wrote {printable(str(out / REPORT_FILE))}")
+    if Reason.UNREADABLE in summary.left_out:
         raise typer.Exit(1)
+
+
+@commands.command()
+def audit(data: Source, out: Out, overrides: Overrides = None, device: Device = None) -> None:
+    """Find likely wrong labels, copies, outliers and unreadable files. Writes findings.csv and report.html."""
+    from howsure import jobs
+
+    reuse_small_blocks()
+    print(jobs.audit(data, out, overrides or [], chosen("device", device)))
 
 
 @commands.command()
@@ -115,18 +146,16 @@ def study(
     device: Device = None,
 ) -> None:
     """Measure what each setting of a study is worth. The same command again resumes it."""
-    from howsure.reports.evaluation import REPORT_FILE
-    from model.cpu.allocator import keep_freed_memory
+    from howsure.reports.markup import REPORT_FILE
+    from howsure.reports.study import write_study
     from model.device import pick_device
     from training.console import ConsoleProgress
     from training.studies.comparison import run_study
     from training.studies.study import load_study
 
     keep_freed_memory()
-    from howsure.reports.study import write_study
-
     planned = load_study(name, seeds)
-    result = run_study(planned, data, out, pick_device(device), ConsoleProgress())
+    result = run_study(planned, data, out, pick_device(chosen("device", device)), ConsoleProgress())
     write_study(result, planned.watch, out)
     for pair in result.pairs:
         gain = pair.difference
@@ -142,7 +171,7 @@ def export(file: Annotated[Path, Argument(metavar="FILE.onnx")], model: Model = 
     from howsure.publish.onnx_export import export_onnx
     from model.bundle.storage import load_bundle
 
-    export_onnx(load_bundle(model), file)
+    export_onnx(load_bundle(chosen("model", model)), file)
     print(f"Wrote {printable(str(file))}")
 
 
@@ -151,13 +180,19 @@ def deploy(
     space: Annotated[str, Argument(metavar="OWNER/NAME")],
     model: Model = None,
     stage: Annotated[Path | None, Option(metavar="DIR", help="Write the files here, and upload nothing.")] = None,
+    title: Title = None,
+    examples: Examples = None,
     hardware: Annotated[str | None, Option(help="Such as cpu-basic. A new Space gets zero-a10g (ZeroGPU).")] = None,
     private: Annotated[bool, Option("--private", help="Let only the owner see the Space.")] = False,
     yes: Annotated[bool, Option("--yes", help="Overwrite an existing Space without asking.")] = False,
 ) -> None:
     """Put the page and the API on Hugging Face Spaces."""
-    from howsure.publish import space_files as staging
-    from howsure.publish import spaces_hub
+    from howsure.publish import space_files, spaces_hub
+
+    def fill(folder: Path) -> None:
+        space_files.stage_space(
+            space, chosen("model", model), chosen("title", title), chosen("examples", examples), folder
+        )
 
     def may_overwrite() -> bool:
         if not yes and not sys.stdin.isatty():
@@ -166,11 +201,11 @@ def deploy(
 
     spaces_hub.check_request(space, hardware)
     if stage:
-        staging.stage_space(space, model, stage)
+        fill(stage)
         print(f"Wrote {printable(str(stage))}")
         return
     try:
-        print(spaces_hub.deploy(space, model, hardware, private, may_overwrite))
+        print(spaces_hub.deploy(space, fill, hardware, private, may_overwrite))
     except spaces_hub.SpaceFailed as error:
         print(error, file=sys.stderr)
         raise typer.Exit(1) from None

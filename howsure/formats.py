@@ -28,33 +28,34 @@ def jsonl_lines(answers: Iterable[Answer], _classes: Sequence[str]) -> Iterator[
 
 def csv_lines(answers: Iterable[Answer], classes: Sequence[str]) -> Iterator[str]:
     ranked = [f"{name}_{rank + 1}" for rank in range(min(TOP, len(classes))) for name in ("label", "probability")]
-    yield _csv_line(["file", "verdict", "prediction_set", *ranked, "error"])
+    yield csv_line(["file", "verdict", "prediction_set", *ranked, "error", "none_of_these"])
     for file, prediction, error in answers:
         cells = [""] * (2 + len(ranked))
         if prediction:
-            top = [cell for entry in prediction.top for cell in (_inert(entry.label), repr(entry.probability))]
-            cells = [prediction.verdict, " | ".join(map(_inert, prediction.prediction_set)), *top]
-        yield _csv_line([_inert(file), *cells, error])
+            top = [cell for entry in prediction.top for cell in (inert(entry.label), repr(entry.probability))]
+            cells = [prediction.verdict, " | ".join(map(inert, prediction.prediction_set)), *top]
+        yield csv_line([inert(file), *cells, inert(error), repr(prediction.none_of_these) if prediction else ""])
 
 
 def table_lines(answers: Iterable[Answer], classes: Sequence[str]) -> Iterator[str]:
     """The widths come from the classes, so that a row can be printed before the next is known."""
     longest = sorted(len(printable(name)) for name in classes)[-TOP:]
     width = sum(length + len(" 00.0%*  ") for length in longest)
-    yield f"{'verdict':12}{'most likely (* in the set)':{width}} file"
+    yield f"{'verdict':12}{'none':8}{'most likely (* in the set)':{width}} file"
     for file, prediction, error in answers:
         if prediction:
             members = prediction.prediction_set
             top = (f"{printable(e.label)} {percent(e.probability)}{'*' * (e.label in members)}" for e in prediction.top)
-            yield f"{prediction.verdict:12}{'  '.join(top):{width}} {printable(file)}"
+            none = percent(prediction.none_of_these)
+            yield f"{prediction.verdict:12}{none:8}{'  '.join(top):{width}} {printable(file)}"
         else:
-            yield f"{'error':12}{error:{width}} {printable(file)}"
+            yield f"{'error':20}{error:{width}} {printable(file)}"
 
 
 FORMATTERS = {"table": table_lines, "jsonl": jsonl_lines, "csv": csv_lines}
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
 
     In much of Europe it also starts a new cell at a semicolon.
@@ -62,7 +63,7 @@ def _inert(text: str) -> str:
     return re.sub(r"(^|;)(?=[\s\"]*[-=+@])", r"\1'", printable(text))
 
 
-def _csv_line(cells: Sequence[str]) -> str:
+def csv_line(cells: Sequence[str]) -> str:
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow(cells)
     return line.getvalue()

@@ -1,36 +1,60 @@
 """`howsure predict`: files and folders in, a line for each image out."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+import glob
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from howsure.engine import Engine
 from howsure.formats import FORMATTERS, Answer
+from howsure.sorting import Sorter
 from model.classifier import Classifier
-from model.images.finding import find_images
+from model.errors import UnreadableImage
+from model.images.finding import Found, find_images
+from model.images.preprocessing import Pixels
+from model.text import printable
 
 
-def print_answers(paths: Sequence[Path], classifier: Classifier, layout: str) -> int:
+def print_answers(paths: Sequence[Path], classifier: Classifier, layout: str, sort_into: Path | None) -> int:
     """Returns how many inputs failed."""
-    failures, barren = 0, set()
+    failures, sorter = 0, Sorter(sort_into, classifier.metadata.classes) if sort_into else None
+    # When sorting, the list is made first, or the copies could be found and copied again.
+    files: Iterable[Found] = list(_files(paths, sort_into)) if sorter else _files(paths, None)
 
-    def files() -> Iterator[Path]:
-        for path in paths:
-            found = find_images(path) if path.is_dir() else iter([path])
-            first = next(found, None)
-            if first is None:
-                barren.add(path)
-            yield first or path
-            yield from found
+    def pixels(file: Found) -> Pixels:
+        if file.error:
+            raise UnreadableImage(file.error)
+        return classifier.pixels(file.path)
 
-    def answers(engine: Engine) -> Iterator[Answer]:
+    def answers() -> Iterator[Answer]:
         nonlocal failures
-        for file, outcome in engine.predict_files(files()):
-            answer = Answer.of(str(file), outcome)
-            failures += bool(answer.error)
-            yield answer._replace(error="no images in this folder") if file in barren else answer
+        for file, outcome in classifier.outcomes(files, pixels):
+            answer = Answer.of(file.path, outcome)
+            failures += not answer.prediction
+            try:
+                if sorter and answer.prediction:
+                    sorter.copy(Path(file.path), answer.prediction)
+            except OSError as error:
+                failures += 1
+                print(printable(f"{file.path}: not copied: {error.strerror}"), file=sys.stderr)
+            yield answer
 
-    with closing(Engine(classifier)) as engine:
-        for line in FORMATTERS[layout](answers(engine), classifier.metadata.classes):
-            print(line, flush=True)
+    for line in FORMATTERS[layout](answers(), classifier.metadata.classes):
+        print(line, flush=True)
     return failures
+
+
+def _files(paths: Sequence[Path], sort_into: Path | None) -> Iterator[Found]:
+    for given in map(str, paths):
+        # Windows' shells leave `*.jpg` to the program.
+        for path in [given] if os.path.lexists(given) else sorted(glob.glob(given)) or [given]:
+            if not os.path.isdir(path):
+                yield Found(path)
+                continue
+            empty, nested = True, sort_into and Path(path).resolve() in sort_into.resolve().parents
+            for found in find_images(path):
+                if not (sort_into and nested and Path(found.path).resolve().is_relative_to(sort_into.resolve())):
+                    empty = False
+                    yield found._replace(path=found.path.removeprefix(f".{os.sep}"))
+            if empty:
+                yield Found(path, "no images in this folder")

@@ -11,25 +11,29 @@ from torch import Tensor, nn
 
 from model.atomic import write_atomically
 from model.bundle.storage import Bundle
+from model.classifier import Classifier
 from model.errors import UserError
-from model.prediction import MIN_SET_PROBABILITY
-from model.scorer import Scorer
+from model.networks.pretrained import PretrainedSpec
+from model.prediction import SURE, making_room, none_of_these
+
+OPSET = 18
 
 
 class _Served(nn.Module):
     def __init__(self, bundle: Bundle) -> None:
         super().__init__()
-        views, self.temperature = bundle.metadata.preprocessing.views, bundle.metadata.calibration.temperature
-        self.scorer = Scorer(bundle.network, bundle.familiarity, views, torch.device("cpu"), torch.float32)
+        self.calibration = bundle.metadata.calibration
+        self.scorer = Classifier(bundle, torch.device("cpu")).scorer
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        logits, familiarity, _ = self.scorer(images)
-        return (logits / self.temperature).softmax(-1), familiarity
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        logits, familiarity = self.scorer(images)[0].averaged()
+        none = none_of_these(familiarity, self.calibration.none_of_these)
+        return making_room((logits / self.calibration.temperature).softmax(-1), none), familiarity, none
 
 
 def export_onnx(bundle: Bundle, path: Path) -> None:
     if not importlib.util.find_spec("onnxscript"):
-        raise UserError("export needs two more packages: pip install onnx onnxscript")
+        raise UserError("export needs two more packages: pip install onnx 'onnxscript>=0.6'")
     if path.suffix.lower() != ".onnx":
         raise UserError(f"the file's name must end in .onnx, and {path} does not")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -40,7 +44,8 @@ def export_onnx(bundle: Bundle, path: Path) -> None:
             _Served(bundle).eval(),
             (torch.zeros(2, 3, side, side),),
             input_names=["images"],
-            output_names=["probabilities", "familiarity"],
+            output_names=["probabilities", "familiarity", "none_of_these"],
+            opset_version=OPSET,
             dynamic_shapes=({0: "batch"},),
             dynamo=True,
             verbose=False,
@@ -48,11 +53,20 @@ def export_onnx(bundle: Bundle, path: Path) -> None:
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, which hold local paths
-    facts = {
+    curve = metadata.calibration.none_of_these
+    # The last two are the scores at which "none of these" has a half and a tenth.
+    rules = {
+        "min_set_probability": SURE,
+        "familiarity_cutoff": curve.even_at,
+        "confident_cutoff": curve.score_at(1 - SURE),
+    }
+    facts: dict[str, object] = {
         "classes": metadata.classes,
         "preprocessing": metadata.preprocessing.model_dump()
         | {"resample": "bicubic, antialiased", "layout": "NCHW", "channels": "RGB", "range": [0, 1]},
-        "calibration": metadata.calibration.model_dump() | {"min_set_probability": MIN_SET_PROBABILITY},
+        "calibration": metadata.calibration.model_dump() | rules,
     }
+    if isinstance(metadata.architecture, PretrainedSpec):
+        facts["backbone"] = metadata.architecture.backbone.model_dump(include={"licence", "credit"})
     program.model.metadata_props.update({name: json.dumps(value) for name, value in facts.items()})
     write_atomically(path, program.model_proto.SerializeToString())

@@ -1,47 +1,63 @@
 """The files of a Space: what serving needs, and nothing else."""
 
 import importlib.metadata
+import json
 import re
 import shutil
 import string
 from pathlib import Path
 
-from howsure.web.rendering import render
+from howsure.reports.markup import environment
+from howsure.web.examples import read_examples
+from howsure.web.settings import STAGED_EXAMPLES, STAGED_SETTINGS
 from model.bundle.storage import METADATA_FILE, SHIPPED, WEIGHTS_FILE, load_bundle
 from model.errors import UserError
 
 ROOT = Path(__file__).resolve().parents[2]
-COMMAND_LINE_ONLY = ("cli.py", "health.py", "predict.py", "publish", "space_card.md")
-NOT_FOR_SERVING = {"torchvision", "scipy", "filelock", "typer", "rich", "huggingface-hub"}
+SERVING_FOLDERS = ("model", "howsure/web", "howsure/reports", "howsure/examples")
 ZERO_GPU_TORCH = "torch>=2.8,<2.14"  # all that ZeroGPU takes; the other hardware takes it too
 
 
-def stage_space(space: str, model: str | None, folder: Path) -> None:
-    metadata = load_bundle(model).metadata
+def stage_space(space: str, model: str | None, title: str | None, examples: str | None, folder: Path) -> None:
+    metadata, photos = load_bundle(model).metadata, read_examples(examples) if examples else []
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is not an empty folder; choose another --stage")
-    for package in ("howsure", "model"):
-        unwanted = shutil.ignore_patterns("__pycache__", ".*", *COMMAND_LINE_ONLY)
-        shutil.copytree(ROOT / package, folder / package, ignore=unwanted)
-    shutil.copyfile(ROOT / "app.py", folder / "app.py")
-    (folder / SHIPPED.name).mkdir()
+
+    def place(file: Path) -> Path:
+        (target := folder / file.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        return target
+
+    for name in SERVING_FOLDERS:
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+    for file in (ROOT / "app.py", *(ROOT / "howsure").glob("*.py")):
+        shutil.copyfile(file, place(file))
     for name in (METADATA_FILE, WEIGHTS_FILE):  # by name: a bundle's folder may also hold reports with photos in them
-        shutil.copyfile(Path(model or SHIPPED).expanduser() / name, folder / SHIPPED.name / name)
-    (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in _serving_requirements()))
-    card = render(
-        "space_card.md",
-        title=space.partition("/")[2],
-        gradio=importlib.metadata.version("gradio"),
-        metadata=metadata,
-        classes=[_literal_markdown(name) for name in metadata.classes],
+        shutil.copyfile(Path(model or SHIPPED).expanduser() / name, place(SHIPPED / name))
+    place(STAGED_SETTINGS.resolve()).write_text(json.dumps({"title": title}))
+    for number, photo in enumerate(photos):
+        place(STAGED_EXAMPLES.resolve() / f"{number:02}.jpg").write_bytes(photo.jpeg)
+    needed = _requirements({"timm"} if metadata.architecture.kind == "pretrained" else set())
+    (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in needed))
+    templates = environment(Path(__file__).parent)
+    templates.filters |= {"literal": _literal_markdown, "quoted": lambda text: json.dumps(text, ensure_ascii=False)}
+    card = templates.get_template("space_card.md").render(
+        title=title or space.partition("/")[2], gradio=importlib.metadata.version("gradio"), metadata=metadata
     )
     (folder / "README.md").write_text(card + "\n", encoding="utf-8")
 
 
-def _serving_requirements() -> list[str]:
-    lines = [line for line in importlib.metadata.requires("howsure") or [] if "extra ==" not in line]
-    named = {re.split(r"[^\w.-]", line)[0].replace("_", "-"): line for line in lines} | {"torch": ZERO_GPU_TORCH}
-    return [*(line for name, line in named.items() if name not in NOT_FOR_SERVING), "spaces"]
+def _requirements(extra: set[str]) -> list[str]:
+    """Ours that the serving folders import at their top. The Space's builder brings Gradio and `spaces`."""
+    sources = (file.read_text(encoding="utf-8") for name in SERVING_FOLDERS for file in (ROOT / name).rglob("*.py"))
+    modules = {found for source in sources for found in re.findall(r"^(?:from|import) (\w+)", source, re.MULTILINE)}
+    providers = importlib.metadata.packages_distributions()
+    wanted = {_key(name) for module in (modules | extra) - {"gradio"} for name in providers.get(module, [])}
+    lines = {_key(line): line for line in importlib.metadata.requires("howsure") or [] if "extra ==" not in line}
+    return [line for name, line in (lines | {"torch": ZERO_GPU_TORCH}).items() if name in wanted]
+
+
+def _key(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement)[0].replace("_", "-").lower()
 
 
 def _literal_markdown(text: str) -> str:

@@ -5,18 +5,23 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import HfApi, SpaceHardware, SpaceStage, get_token
+from huggingface_hub import HfApi, SpaceHardware, SpaceRuntime, get_token
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import httpx
 
-from howsure.publish.space_files import stage_space
 from model.errors import UserError
 from model.text import printable
 
 FREE_HARDWARE = "zero-a10g"
-NOTICE_SECONDS, WAIT_SECONDS = 30, 1800
+POLL_SECONDS, NOTICE_SECONDS, WAIT_SECONDS = 2, 60, 1800
+ASLEEP = {"PAUSED", "SLEEPING", "STOPPED"}
+BUSY = {"BUILDING", "APP_STARTING", "RUNNING_BUILDING", "RUNNING_APP_STARTING"}
+FREE_CONDITIONS = (
+    "free ZeroGPU takes a personal account with a verified email that is over 30 days old, and allows two Spaces"
+)
 NEW_TOKEN = (
     "make one with write access at https://huggingface.co/settings/tokens, then run `hf auth login` or set HF_TOKEN"
 )
@@ -35,25 +40,35 @@ def check_request(space: str, hardware: str | None) -> None:
 
 
 def deploy(
-    space: str, model: str | None, hardware: str | None, private: bool, may_overwrite: Callable[[], bool]
+    space: str, fill: Callable[[Path], None], hardware: str | None, private: bool, may_overwrite: Callable[[], bool]
 ) -> str:
-    """Returns the address of the running Space."""
+    """`fill` stages the files. Returns the running Space's page on the Hub, and its own address where that is known."""
     if not get_token():
         raise UserError(f"no Hugging Face token; {NEW_TOKEN}")
     hub = HfApi()
     with tempfile.TemporaryDirectory() as folder:
-        stage_space(space, model, Path(folder))
+        fill(Path(folder))
         try:
             _prepare(hub, space, hardware, private, may_overwrite)
             print(f"Uploading to {space}", file=sys.stderr)
             # Modules that this version no longer has are removed. Anything else that the owner put there stays.
             stale = ["howsure/*", "model/*"]
             commit = hub.upload_folder(repo_id=space, repo_type="space", folder_path=folder, delete_patterns=stale)
-            return _wait(hub, space, commit.oid)
+            _wait(hub, space, commit.oid)
         except HfHubHTTPError as error:
             raise UserError(_explain(error, space, hardware or FREE_HARDWARE)) from error
         except httpx.TransportError as error:
             raise UserError(f"could not reach {hub.endpoint}: {error}") from error
+        except ValueError as error:  # how the client tells of rejected front matter
+            raise UserError(f"the Hub rejected the Space's card: {' '.join(str(error).split())}") from error
+    addresses = [f"{hub.endpoint}/spaces/{space}"]
+    with suppress(HfHubHTTPError, httpx.TransportError):  # it runs, whether or not this is answered
+        info = hub.space_info(space)
+        private = bool(info.private) or private
+        addresses += [info.host] if info.host else []
+    if private:
+        print("The Space is private, so its API needs your token: Authorization: Bearer TOKEN", file=sys.stderr)
+    return "\n".join(addresses)
 
 
 def _prepare(hub: HfApi, space: str, hardware: str | None, private: bool, may_overwrite: Callable[[], bool]) -> None:
@@ -70,33 +85,51 @@ def _prepare(hub: HfApi, space: str, hardware: str | None, private: bool, may_ov
         hub.request_space_hardware(space, SpaceHardware(hardware))
 
 
-def _wait(hub: HfApi, space: str, commit: str) -> str:
-    address = f"{hub.endpoint}/spaces/{space}"
+def _wait(hub: HfApi, space: str, commit: str) -> None:
+    """Until the Hub notices the upload, it reports on what was there before, and a reply may name no commit."""
+    address, started = f"{hub.endpoint}/spaces/{space}", time.monotonic()
     print("Waiting for the Space to build and start", file=sys.stderr)
-    for _ in range(NOTICE_SECONDS):  # until the Hub notices the upload, it reports on what was there before
-        runtime = hub.get_space_runtime(space)
-        if runtime.stage != SpaceStage.NO_APP_FILE and runtime.raw.get("sha") in (None, commit):
-            break
-        time.sleep(1)
+    building = restarted = False
+    while (waited := time.monotonic() - started) < WAIT_SECONDS:
+        runtime = _runtime(hub, space)
+        if runtime and runtime.stage in ASLEEP and not restarted:
+            restarted, started = True, time.monotonic()
+            hub.restart_space(space)
+        elif runtime and runtime.stage in BUSY:
+            building = True
+        elif runtime:
+            is_ours = runtime.raw.get("sha") == commit and runtime.stage not in {*ASLEEP, "NO_APP_FILE"}
+            if is_ours or building or waited > NOTICE_SECONDS:
+                if runtime.stage == "RUNNING":
+                    return
+                cause = [printable(line) for line in str(runtime.raw.get("errorMessage") or "").splitlines()]
+                stage = runtime.raw["stage"]
+                raise SpaceFailed("\n".join([f"The Space stopped at {stage}; its logs are at {address}", *cause]))
+        time.sleep(POLL_SECONDS)
+    raise SpaceFailed(f"The Space has not started after {WAIT_SECONDS // 60} minutes; see {address}")
+
+
+def _runtime(hub: HfApi, space: str) -> SpaceRuntime | None:
+    """None where the Hub fails for a moment."""
     try:
-        runtime = hub.wait_for_space(space, timeout=WAIT_SECONDS, poll_interval=3)
-    except TimeoutError:
-        raise SpaceFailed(f"The Space has not started after {WAIT_SECONDS // 60} minutes; see {address}") from None
-    if runtime.stage != SpaceStage.RUNNING:
-        cause = [printable(line) for line in str(runtime.raw.get("errorMessage") or "").splitlines()]
-        raise SpaceFailed("\n".join([f"The Space stopped at {runtime.stage}; its logs are at {address}", *cause]))
-    return address
+        return hub.get_space_runtime(space)
+    except HfHubHTTPError as error:
+        if error.response.status_code < 500 and error.response.status_code != 429:
+            raise
+    except httpx.TransportError:
+        pass
+    return None
 
 
 def _explain(error: HfHubHTTPError, space: str, hardware: str) -> str:
     status, said = error.response.status_code, f" (the Hub said: {error.server_message})" * bool(error.server_message)
     if status == 401:
         return f"the Hub refused the token; {NEW_TOKEN}"
+    if status == 402 and hardware == FREE_HARDWARE:
+        return f"this account may not use {hardware}{said}; {FREE_CONDITIONS}; all else needs a paid plan"
     if status == 402:
-        way_out = (
-            "delete one of your ZeroGPU Spaces" if hardware == FREE_HARDWARE else f"use --hardware {FREE_HARDWARE}"
-        )
-        return f"this account's plan does not allow {hardware}{said}; {way_out}, or change to a paid plan"
+        return f"{hardware} needs a paid plan{said}; or use --hardware {FREE_HARDWARE}: {FREE_CONDITIONS}"
     if status == 403:
-        return f"the token may not write to {space}{said}; check the owner's name, or {NEW_TOKEN}"
+        also = f"{FREE_CONDITIONS}. Otherwise " * (hardware == FREE_HARDWARE)
+        return f"the Hub refused {space}{said}; {also}check the owner's name, and that the token has write access"
     return f"the Hub answered with status {status}{said}"

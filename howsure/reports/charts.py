@@ -4,6 +4,7 @@ They are markup and not pictures, so names stay text in any script, and they fol
 This module places the marks; `templates/charts.html` draws them.
 """
 
+import heapq
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -85,6 +86,8 @@ def training_curves(curve: list[Epoch]) -> list[Chart]:
     def series(name: str, field: str) -> Series:
         return Series(name, [Point(row.number, getattr(row, field), 2.5 * (len(curve) <= 30)) for row in curve])
 
+    if not curve:
+        return []
     epochs = Axis.around("Epoch", (0, len(curve)), finest=1)
     accuracy = series("Held-out, one view", "held_out_accuracy")
     losses = [series("Held-out cross-entropy", "held_out_loss"), series("Training loss", "train_loss")]
@@ -93,18 +96,17 @@ def training_curves(curve: list[Epoch]) -> list[Chart]:
     return [Chart("Accuracy in training", epochs, top1, [accuracy]), Chart("Loss in training", epochs, loss, losses)]
 
 
-class ConfusedPair(NamedTuple):
-    first: str
-    second: str
-    first_as_second: int
-    second_as_first: int
+class ClassRow(NamedTuple):
+    name: str
+    images: int
+    right: int
+    rivals: list[tuple[str, int]]  # what it was most often called instead
 
 
-def most_confused(classes: Sequence[str], confusion: Sequence[Sequence[int]], limit: int = 8) -> list[ConfusedPair]:
-    pairs = [
-        ConfusedPair(classes[a], classes[b], confusion[a][b], confusion[b][a])
-        for a in range(len(classes))
-        for b in range(a + 1, len(classes))
-        if confusion[a][b] + confusion[b][a]
-    ]
-    return sorted(pairs, key=lambda pair: -pair.first_as_second - pair.second_as_first)[:limit]
+def class_rows(classes: Sequence[str], confusion: Sequence[Sequence[int]]) -> list[ClassRow]:
+    """Those that have images, the hardest first."""
+    rows = []
+    for number, counts in enumerate(confusion):
+        wrong = ((classes[other], count) for other, count in enumerate(counts) if count and other != number)
+        rows.append(ClassRow(classes[number], sum(counts), counts[number], heapq.nlargest(3, wrong, lambda r: r[1])))
+    return sorted((row for row in rows if row.images), key=lambda row: row.right / row.images)

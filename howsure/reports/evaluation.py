@@ -3,19 +3,17 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import Image
-
+from howsure.reports.audit import preview
 from howsure.reports.charts import Axis, Chart, Point, Series
-from howsure.reports.markup import data_url, environment
+from howsure.reports.markup import REPORT_FILE, TEMPLATES
 from model.atomic import write_atomically
 from model.bundle.schema import Metadata
-from model.prediction import calibrated
-from training.evaluation.scoring import Evaluation
+from model.prediction import judge
+from training.data.manifest import EXPLANATIONS
+from training.evaluation.evaluating import Evaluation
 from training.evaluation.summary import RiskPoint
 
-REPORT_FILE = "report.html"
 MISTAKES = 24
-TEMPLATES = environment(Path(__file__).parent / "templates")
 
 
 class Mistake(NamedTuple):
@@ -30,6 +28,7 @@ def write_report(evaluation: Evaluation, metadata: Metadata, folder: Path) -> No
     page = TEMPLATES.get_template("evaluation.html").render(
         s=evaluation.summary,
         origin=metadata.origin,
+        reasons=EXPLANATIONS,
         risk=_risk_chart(evaluation.summary.risk_coverage),
         mistakes=_mistakes(evaluation, metadata),
     )
@@ -46,16 +45,16 @@ def _risk_chart(curve: list[RiskPoint]) -> Chart:
 
 
 def _mistakes(evaluation: Evaluation, metadata: Metadata) -> list[Mistake]:
-    split, classes = evaluation.images.split, metadata.classes
-    confidence, answers = calibrated(evaluation.scores.logits, metadata.calibration.temperature).max(-1)
+    rows, classes = evaluation.rows, metadata.classes
+    confidence, answers = judge(evaluation.scores, metadata.calibration).probabilities.max(-1)
     ranked = confidence.argsort(descending=True)
     return [
         Mistake(
-            picture=data_url(Image.fromarray(split.pixels[row].numpy())),
-            file=Path(evaluation.images.names[row]).name,  # reports get passed around, so no local path
-            truth=classes[split.labels[row]],
+            picture=preview(rows[row].file),
+            file=rows[row].file.parts[-1],  # reports get passed around, so no local path
+            truth=rows[row].label,
             answer=classes[answers[row]],
             probability=confidence[row].item(),
         )
-        for row in ranked[(answers != split.labels)[ranked]][:MISTAKES].tolist()
+        for row in ranked[(answers != evaluation.labels)[ranked]][:MISTAKES].tolist()
     ]

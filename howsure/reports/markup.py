@@ -8,17 +8,18 @@ import jinja2
 from PIL import Image
 
 from howsure.reports import charts
-from model.bundle.schema import binned_error
 from model.networks.test_time_augmentation import VIEW_NAMES
 from model.text import percent, printable, share
+from model.uncertainty import binned_error, noise_floor, wilson
 
 SHARED_TEMPLATES = Path(__file__).parent / "templates"
+REPORT_FILE = "report.html"
 
 
-def environment(folder: Path) -> jinja2.Environment:
-    """The templates in `folder`, which may also use the shared charts and their style."""
+def environment(*folders: Path) -> jinja2.Environment:
+    """The templates in `folders`, which may also use the shared charts and their style."""
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([folder, SHARED_TEMPLATES]),
+        loader=jinja2.FileSystemLoader([*folders, SHARED_TEMPLATES]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -26,9 +27,23 @@ def environment(folder: Path) -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters |= {"percent": percent, "share": share, "printable": printable, "spec": format}
-    templates.filters |= {"grouped": "{:,}".format, "ece": binned_error, "views": VIEW_NAMES.get}
-    templates.globals["charts"] = charts
+    templates.filters |= {
+        "grouped": "{:,}".format,
+        "ece": binned_error,
+        "noise_floor": noise_floor,
+        "views": VIEW_NAMES.get,
+    }
+    templates.globals |= {"charts": charts, "wilson": wilson}
     return templates
+
+
+TEMPLATES = environment()
+
+
+def thumbnail_url(picture: Image.Image, side: int = 192) -> str:
+    small = picture.copy()
+    small.thumbnail((side, side), Image.Resampling.BILINEAR)
+    return data_url(small, "jpeg" if max(small.size) > 64 else "png")
 
 
 def data_url(picture: Image.Image, kind: str = "png") -> str:

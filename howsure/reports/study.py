@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from howsure.reports.charts import Axis
-from howsure.reports.evaluation import REPORT_FILE, TEMPLATES
+from howsure.reports.markup import REPORT_FILE, TEMPLATES
 from model.atomic import write_atomically
 from training.studies.comparison import StudyResult
 

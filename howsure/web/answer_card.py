@@ -1,8 +1,4 @@
-"""One answer as the page shows it.
-
-It holds the map and the figures for every rival, so a change of rival needs no server, and nothing of the photo has
-to be kept there.
-"""
+"""One answer as the page shows it, in full or as a tile of the gallery."""
 
 from typing import NamedTuple
 
@@ -10,43 +6,51 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from howsure.reports.markup import data_url
+from howsure.engine import Photo
+from howsure.reports.markup import data_url, thumbnail_url
 from howsure.web.rendering import render
 from model.bundle.schema import Metadata
-from model.images.preprocessing import Pixels
-from model.networks.class_activation_map import Examination
+from model.classifier import Examination
+from model.prediction import SURE, TOP, Prediction
 
-PREVIEW_SIDE = 560
+PREVIEW_SIDE, SEEN_SIDE = 480, 128
 FOR_TOP, FOR_RIVAL = (0, 114, 255), (255, 128, 0)
 MAX_OPACITY = 0.7
 
 
 class Ranked(NamedTuple):
-    number: int  # in the bundle's order of classes
+    number: int | None  # in the bundle's order of classes; None for "none of these"
     label: str
     probability: float
     raw: float
 
 
-def answer_card(picture: Image.Image, pixels: Pixels, examination: Examination, metadata: Metadata) -> str:
-    classes = zip(metadata.classes, examination.probabilities, examination.raw_probabilities, strict=True)
-    top, *rivals = sorted((Ranked(k, *row) for k, row in enumerate(classes)), key=lambda entry: -entry.probability)
+def answer_card(photo: Photo, examination: Examination, metadata: Metadata) -> str:
+    (picture, pixels), prediction = photo, examination.prediction
+    ranked = [
+        Ranked(k, metadata.classes[k], examination.probabilities[k], examination.raw_probabilities[k])
+        for k in examination.ranking
+    ]
+    none, seen = Ranked(None, "none of these", prediction.none_of_these, 0), Image.fromarray(pixels)
     left, upper, _, _ = metadata.preprocessing.box(*picture.size)
-    preview = picture.copy()
-    preview.thumbnail((PREVIEW_SIDE, PREVIEW_SIDE), Image.Resampling.BILINEAR)
-    evidence = examination.evidence
     return render(
         "answer.html",
-        prediction=examination.prediction,
+        prediction=prediction,
         metadata=metadata,
-        top=top,
-        rivals=rivals,
-        maps=[data_url(two_colour_map(evidence[top.number] - evidence[rival.number])) for rival in rivals],
-        photo=data_url(preview, "jpeg"),
+        sure=SURE,
+        ranked=ranked,
+        rival=ranked[examination.ranking.index(examination.rival)],
+        bars=sorted([*ranked[:TOP], none], key=lambda entry: -entry.probability),
+        map=data_url(two_colour_map(examination.evidence)),
+        photo=thumbnail_url(picture, PREVIEW_SIDE),
         aspect=picture.width / picture.height,
         inset=(100 * upper / picture.height, 100 * left / picture.width),
-        seen=data_url(Image.fromarray(pixels)),
+        seen=data_url(seen) if seen.width <= SEEN_SIDE else thumbnail_url(seen, SEEN_SIDE),
     )
+
+
+def tile(photo: Photo, prediction: Prediction) -> str:
+    return render("tile.html", prediction=prediction, photo=thumbnail_url(photo.picture))
 
 
 def two_colour_map(margin: NDArray[np.float32]) -> Image.Image:

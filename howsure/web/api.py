@@ -1,26 +1,23 @@
-"""The HTTP API under `/v1`, and `/healthz`."""
+"""The HTTP API under `/v1`, `/healthz`, and the upload of Gradio's clients."""
 
 import asyncio
-import base64
-import secrets
 from typing import Any
+from urllib.parse import urlsplit
 
-from fastapi import Depends, FastAPI, Request
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi import FastAPI, Request
+from fastapi.responses import HTMLResponse, JSONResponse, Response
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
-from starlette.routing import BaseRoute, Mount, Route
 
-from howsure.engine import Engine
-from howsure.web.guard import BUSY
+from howsure.engine import Engine, Photo
+from howsure.web.guard import BODY_SECONDS
 from howsure.web.rendering import render
+from howsure.web.tickets import Tickets
 from model.errors import OversizedImage, UnreadableImage
-from model.images.reader import FORMAT_NAMES, MAX_BYTES, MAX_PIXELS
+from model.images.file_formats import FORMAT_NAMES
+from model.images.reader import MAX_BYTES, MAX_PIXELS
 from model.prediction import Prediction
 from model.record import Record
-
-MAX_REQUESTS = 64  # being received, decoded or answered
-UPLOAD_SECONDS = 120  # or a stalled client would keep its place for ever
 
 
 class Refusal(Record):
@@ -30,91 +27,87 @@ class Refusal(Record):
 REFUSALS = {
     400: "The request is not a multipart form with a file in the field `image`.",
     401: "The server has a password, and it is missing or wrong. Send it as HTTP Basic, with any user name.",
-    408: f"The upload took more than {UPLOAD_SECONDS} seconds.",
+    408: f"The upload took more than {BODY_SECONDS} seconds.",
     413: f"The file is over {MAX_BYTES // 10**6} MB or {MAX_PIXELS // 10**6} megapixels.",
-    422: "The file is empty, damaged or not an image.",
-    503: "Too many requests are waiting. Retry-After says when to try again.",
+    422: "The file is empty, damaged, unsupported or not an image.",
+    429: "There have been too many wrong passwords. Retry-After says when to try again.",
+    503: "Too many requests are waiting, or the server is out of room. Retry-After says when to try again.",
 }
 # The form is read by hand, after the password and the queue's bound are checked, so its schema is given by hand too.
 IMAGE_FIELD = {"type": "string", "format": "binary", "description": FORMAT_NAMES}
 FORM = {"schema": {"type": "object", "required": ["image"], "properties": {"image": IMAGE_FIELD}}}
 
 
-def routes(engine: Engine, password: str | None) -> list[BaseRoute]:
-    async def health(_: Request) -> JSONResponse:
-        return JSONResponse({"status": "ok", "device": engine.device_name})
-
-    return [Route("/healthz", health), Mount("/v1", _api(engine, password))]
-
-
-def is_password(given: str, password: str) -> bool:
-    return secrets.compare_digest(given.encode(errors="replace"), password.encode(errors="replace"))
-
-
-def _api(engine: Engine, password: str | None) -> FastAPI:
-    async def check_password(request: Request) -> None:
-        if password and not is_password(_basic_password(request), password):
-            raise HTTPException(401, "a password is needed", {"WWW-Authenticate": 'Basic realm="howsure"'})
-
-    # FastAPI's own docs pages load their scripts from another host.
-    api = FastAPI(
-        title="howsure", version="1", servers=[{"url": "/v1"}], openapi_url=None, dependencies=[Depends(check_password)]
-    )
-    in_flight = 0
+def build_api(engine: Engine, answers: Tickets[Prediction | str], has_password: bool) -> FastAPI:
+    api = FastAPI(title="howsure", version="1", openapi_url=None)  # FastAPI's own docs load scripts from another host
 
     @api.exception_handler(HTTPException)
     async def refuse(_: Request, refusal: HTTPException) -> JSONResponse:
         return JSONResponse({"error": refusal.detail}, refusal.status_code, refusal.headers)
 
     @api.post(
-        "/predict",
+        "/v1/predict",
+        response_model=Prediction,
         responses={status: {"model": Refusal, "description": text} for status, text in REFUSALS.items()},
-        response_description="The verdict, the prediction set, and the five likeliest classes.",
+        response_description="The verdict, the prediction set, 'none of these' and the five likeliest classes.",
         openapi_extra={"requestBody": {"required": True, "content": {"multipart/form-data": FORM}}},
     )
-    async def predict(request: Request) -> Prediction:
+    async def predict(request: Request) -> Response:
         """Classify one image."""
-        nonlocal in_flight
-        if in_flight >= MAX_REQUESTS:
-            raise HTTPException(503, BUSY)
-        in_flight += 1
+        photo = await receive_photo(request, engine)
+        prediction = await asyncio.wrap_future(engine.predict(photo.pixels))
+        return Response(prediction.model_dump_json(), media_type="application/json")
+
+    @api.post("/gradio_api/upload", include_in_schema=False)
+    async def upload(request: Request) -> list[str]:
+        """Answers at once, and keeps only the answer for the call that follows."""
         try:
-            return await _answer(request, engine)
-        finally:
-            in_flight -= 1
-            await request.close()
+            photo = await receive_photo(request, engine, "files")
+        except HTTPException as refusal:
+            if refusal.status_code != 422:
+                raise
+            return [answers.issue(refusal.detail)]
+        return [answers.issue(await asyncio.wrap_future(engine.predict(photo.pixels)))]
 
-    @api.get("/openapi.json", include_in_schema=False)
-    async def schema() -> dict[str, Any]:
-        return api.openapi()
+    @api.get("/healthz", include_in_schema=False)
+    async def health() -> dict[str, str]:
+        return {"status": "ok", "device": engine.device_name}
 
-    @api.get("/docs", include_in_schema=False)
+    @api.get("/v1/openapi.json", include_in_schema=False)
+    async def schema(request: Request) -> dict[str, Any]:
+        whole = api.openapi()
+        paths = {path.removeprefix("/v1"): described for path, described in whole["paths"].items()}
+        return whole | {"servers": [{"url": f"{urlsplit(_address(request)).path}/v1"}], "paths": paths}
+
+    @api.get("/v1/docs", include_in_schema=False)
     async def docs(request: Request) -> HTMLResponse:
-        address = str(request.url.replace(query="")).removesuffix("/docs")
-        return HTMLResponse(render("api.html", schema=api.openapi(), address=address))
+        return HTMLResponse(render("api.html", schema=api.openapi(), address=_address(request), locked=has_password))
 
     return api
 
 
-async def _answer(request: Request, engine: Engine) -> Prediction:
+async def receive_photo(request: Request, engine: Engine, field: str = "image") -> Photo:
+    """A large upload waits in a temporary file that has no name, so nothing of it outlives the request."""
     try:
-        async with asyncio.timeout(UPLOAD_SECONDS):
-            image = (await request.form(max_files=1, max_fields=16)).get("image")
-    except TimeoutError:
-        raise HTTPException(408, "the upload took too long") from None
+        async with request.form(max_files=1, max_fields=16) as form:
+            if not isinstance(image := form.get(field), UploadFile):
+                raise HTTPException(
+                    400, f"send the file in the multipart field '{field}', as in curl -F {field}=@a.jpg"
+                )
+            return await asyncio.wrap_future(engine.read(image.file))
     except ValueError:
         raise HTTPException(400, "the multipart form is malformed") from None
-    if not isinstance(image, UploadFile):
-        raise HTTPException(400, "send the file in the multipart field 'image', as in curl -F image=@photo.jpg")
-    try:
-        pixels = await asyncio.wrap_future(engine.pixels(image.file))
+    except OSError:
+        raise HTTPException(503, "the server has no room for so large a file; send a smaller one") from None
     except UnreadableImage as error:
         raise HTTPException(413 if isinstance(error, OversizedImage) else 422, str(error)) from None
-    return await asyncio.wrap_future(engine.predict(pixels))
 
 
-def _basic_password(request: Request) -> str:
-    try:
-        return base64.b64decode(request.headers.get("authorization", "").partition(" ")[2]).decode().partition(":")[2]
-    except ValueError:
-        return ""
+def _address(request: Request) -> str:
+    """As the visitor knows the server, which a proxy may have changed."""
+    root = request.scope["public_root"].rstrip("/")
+    scheme, host = (
+        request.headers.get(f"x-forwarded-{name}", default).partition(",")[0].strip()
+        for name, default in (("proto", request.url.scheme), ("host", request.url.netloc))
+    )
+    return root if urlsplit(root).netloc else f"{scheme}://{host}{root}"

@@ -1,9 +1,10 @@
 """What stands between the internet and Gradio, whose own defaults suit a demo among friends."""
 
+import asyncio
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
+from urllib.parse import urlencode, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -11,37 +12,42 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from howsure.web.uploads import CAPACITY_BYTES, Uploads
+from howsure.web import tickets
+from howsure.web.password import Password
 from model.images.reader import MAX_BYTES, TOO_MANY_BYTES
 
-# Only what the page and gradio_client use. Among the rest are a proxy, deep links, run history and monitoring.
-OPEN_ROUTES = re.compile(
-    r"/(|healthz|v1/.*|config/?|login/?|logout|theme\.css|favicon\.ico|robots\.txt|manifest\.json|(assets|static|svelte)/.+)"
-    r"|/gradio_api/(info/?|startup-events|app_id/?|upload|upload_progress|queue/(join|data)|heartbeat/[^/]+|cancel|reset/?)"
+OWN_ROUTES = re.compile(r"/(healthz|v1/.*|page/.*|gradio_api/upload)")
+EVENT_ROUTES = re.compile(r"/gradio_api/(queue/join|call/(v2/)?(predict|page)/?)")
+# Only what the page and gradio_client use. Among the rest are a proxy, files, deep links, run history and monitoring.
+GRADIO_ROUTES = re.compile(
+    r"/(|config/?|login/?|logout|theme\.css|favicon\.ico|robots\.txt|manifest\.json|(assets|static|svelte)/.+)"
+    r"|/gradio_api/(info/?|startup-events|app_id/?|queue/data|heartbeat/[^/]+|cancel|reset/?)"
+    r"|/gradio_api/call/(v2/)?(predict|page)/\w+"
 )
-FILE_ROUTE, UPLOAD_ROUTE, JOIN_ROUTE = "/gradio_api/file=", "/gradio_api/upload", "/gradio_api/queue/join"
-BATCH_BYTES, OTHER_BYTES = 10**9, 2 * 10**6
-BODY_LIMITS = {
-    "/v1/predict": (MAX_BYTES + 2**16, TOO_MANY_BYTES),  # with room for the form around the file
-    UPLOAD_ROUTE: (BATCH_BYTES, f"one upload may hold {BATCH_BYTES // 10**9} GB in all"),
-}
+UPLOAD_LIMIT, OTHER_LIMIT = (MAX_BYTES + 2**16, TOO_MANY_BYTES), (10**5, "the request is too large")
+MAX_UPLOADS = 64  # being received, decoded or answered
+BODY_SECONDS = 120  # or a stalled client would keep its place for ever
 RETRY_SECONDS = 2
-BUSY = "the server is busy; try again shortly"
 # The browser may load nothing from another host. Gradio's own scripts need `inline` and `eval`.
 CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, uploads: Uploads) -> None:
-        self.app, self.uploads = app, uploads
+    """Wraps all of Gradio's middleware, and sends our own routes past it."""
+
+    def __init__(self, gradio: Any, own: ASGIApp, password: Password | None) -> None:
+        self.gradio, self.behind, self.own, self.password = gradio, gradio.middleware_stack, own, password
+        self.uploads = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self.app(scope, receive, send)
+            await self.behind(scope, receive, send)
             return
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
+                # Gradio would let any site's page call it with the visitor's cookies.
+                message["headers"] = [h for h in message["headers"] if not h[0].lower().startswith(b"access-control-")]
                 headers = MutableHeaders(scope=message)
                 headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
                 if message["status"] == 503:
@@ -49,64 +55,110 @@ class Guard:
             await send(message)
 
         try:
-            await self.app(scope, await self._admit(scope, receive), send_with_headers)
-        except HTTPException as refusal:
-            await JSONResponse({"error": refusal.detail}, refusal.status_code)(scope, receive, send_with_headers)
+            await self._dispatch(scope, receive, send_with_headers)
+        except HTTPException as error:
+            await JSONResponse({"error": error.detail}, error.status_code, error.headers)(
+                scope, receive, send_with_headers
+            )
         except ClientDisconnect:
             pass
 
-    async def _admit(self, scope: Scope, receive: Receive) -> Receive:
-        path = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
-        is_upload = path.startswith(FILE_ROUTE) and self.uploads.holds(path.removeprefix(FILE_ROUTE))
-        if not is_upload and not OPEN_ROUTES.fullmatch(path):
+    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, root = Request(scope), scope.get("root_path", "")
+        prefix = urlsplit(root).path.rstrip("/")  # a proxy may or may not have stripped it
+        path = (
+            scope["path"].removeprefix(prefix) if f"{scope['path']}/".startswith(f"{prefix}/") else scope["path"]
+        ) or "/"
+        if OWN_ROUTES.fullmatch(path):
+            if path != "/healthz":
+                await self._require_password(request, challenge=not path.startswith("/page/"))
+            is_upload = request.method == "POST"
+            if is_upload and self.uploads >= MAX_UPLOADS:
+                raise HTTPException(503, "the server is busy; try again shortly")
+            limited = _limited(request, receive, *UPLOAD_LIMIT)
+            self.uploads += is_upload
+            try:
+                await self.own(scope | {"path": path, "root_path": "", "public_root": root}, limited, send)
+            finally:
+                self.uploads -= is_upload
+            return
+        receive = _limited(request, receive, *OTHER_LIMIT)
+        if EVENT_ROUTES.fullmatch(path):
+            scope, receive = _with_body(scope, receive, await _naming_only_tickets(Request(scope, receive)))
+        elif not GRADIO_ROUTES.fullmatch(path):
             raise HTTPException(404, "not found")
-        receive = self._limited(Request(scope), path, receive)
-        return await self._naming_only_uploads(scope, receive) if path == JOIN_ROUTE else receive
+        elif self.password and path.startswith("/login") and request.method == "POST":
+            form = await _checked_login(Request(scope, receive), self.password)
+            scope, receive = _with_body(scope, receive, form, b"application/x-www-form-urlencoded")
+        elif path.startswith("/gradio_api/info"):
+            self.gradio.api_info = None  # it holds the address by which the first caller came
+        await self.behind(scope, receive, send)
 
-    def _limited(self, request: Request, path: str, receive: Receive) -> Receive:
-        """Refuse by the declared length at once, and count all the same, since a client need not declare one."""
-        limit, reason = BODY_LIMITS.get(path, (OTHER_BYTES, "the request is too large"))
-        if int(request.headers.get("content-length", 0)) > limit:
-            raise HTTPException(413, reason)
-        received = 0
+    async def _require_password(self, request: Request, challenge: bool) -> None:
+        if not self.password:
+            return
+        from_elsewhere = request.method == "POST" and request.headers.get("sec-fetch-site") in (
+            "cross-site",
+            "same-site",
+        )
+        if from_elsewhere or not (await self.gradio.get_current_user(request) or self.password.check_basic(request)):
+            asking = {"WWW-Authenticate": 'Basic realm="howsure", charset="UTF-8"'} if challenge else None
+            raise HTTPException(401, "a password is needed", asking)
 
-        async def counting() -> Message:
-            nonlocal received
-            message = await receive()
-            size = len(message.get("body", b""))
-            received += size
-            if received > limit:
-                raise HTTPException(413, reason)
-            if path == UPLOAD_ROUTE:
-                if self.uploads.stored_bytes + size > CAPACITY_BYTES:
-                    raise HTTPException(503, BUSY)
-                self.uploads.stored_bytes += size
-            return message
 
-        return counting
+def _limited(request: Request, receive: Receive, limit: int, reason: str) -> Receive:
+    """Refuse by the declared length at once, and count all the same, since a client need not declare one."""
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise HTTPException(413, reason)
+    received, deadline = 0, asyncio.get_running_loop().time() + BODY_SECONDS
+    unfinished = request.method == "POST"
 
-    async def _naming_only_uploads(self, scope: Scope, receive: Receive) -> Receive:
-        """Gradio downloads any URL that an event gives as a file's path, and has no switch against that."""
-        body = await Request(scope, receive).body()
+    async def counting() -> Message:
+        nonlocal received, unfinished
         try:
-            allowed = all(map(self.uploads.holds, _paths(json.loads(body))))
-        except (ValueError, RecursionError):
-            raise HTTPException(400, "the request is not JSON") from None
-        if not allowed:
+            async with asyncio.timeout_at(deadline if unfinished else None):
+                message = await receive()
+        except TimeoutError:
+            raise HTTPException(408, "the upload took too long") from None
+        received, unfinished = received + len(message.get("body", b"")), message.get("more_body", False)
+        if received > limit:
+            raise HTTPException(413, reason)
+        return message
+
+    return counting
+
+
+async def _checked_login(request: Request, password: Password) -> bytes:
+    """Gradio refuses a blank user name, and has no brake."""
+    try:
+        form = await request.form(max_files=0, max_fields=16)
+    except ValueError:
+        raise HTTPException(400, "the form is malformed") from None
+    user, given = str(form.get("username", "")).strip() or "visitor", str(form.get("password", ""))
+    if not password.check(request, user, given):
+        raise HTTPException(400, "the password is wrong")
+    return urlencode({"username": user, "password": given}).encode()
+
+
+async def _naming_only_tickets(request: Request) -> bytes:
+    """Gradio opens any path or URL that an event gives as a file, and has no switch against that."""
+
+    def as_ticket(value: dict[str, Any]) -> dict[str, Any]:
+        if "path" in value and not str(value["path"]).startswith(tickets.PREFIX):
             raise HTTPException(400, "upload the file itself; this server opens no URL and no other path")
-        unread: list[Message] = [{"type": "http.request", "body": body}]
+        return {"ticket": value["path"]} if "path" in value else value
 
-        async def replaying() -> Message:
-            return unread.pop() if unread else await receive()
+    try:
+        return json.dumps(json.loads(await request.body(), object_hook=as_ticket)).encode()
+    except (ValueError, RecursionError):
+        raise HTTPException(400, "the request is not JSON") from None
 
-        return replaying
 
+def _with_body(scope: Scope, receive: Receive, body: bytes, kind: bytes = b"application/json") -> tuple[Scope, Receive]:
+    kept = [header for header in scope["headers"] if header[0] not in (b"content-type", b"content-length")]
+    unread: list[Message] = [{"type": "http.request", "body": body}]
 
-def _paths(value: Any) -> Iterator[object]:
-    if isinstance(value, dict):
-        if "path" in value:
-            yield value["path"]
-        value = list(value.values())
-    if isinstance(value, list):
-        for item in value:
-            yield from _paths(item)
+    async def replaying() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return scope | {"headers": [*kept, (b"content-type", kind), (b"content-length", b"%d" % len(body))]}, replaying

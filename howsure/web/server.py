@@ -4,40 +4,50 @@ import os
 import signal
 import socket
 import threading
-from contextlib import closing
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from typing import Any
 
 import gradio as gr
-from starlette.middleware import Middleware
+from fastapi import FastAPI
 
-from howsure.engine import Engine
-from howsure.web import api
-from howsure.web.guard import Guard
-from howsure.web.hosting import on_zero_gpu
+from howsure.engine import Engine, Photo
+from howsure.web.api import build_api
+from howsure.web.guard import MAX_UPLOADS, Guard
 from howsure.web.page import build_page
+from howsure.web.page_routes import WAITING_SECONDS, page_routes
+from howsure.web.password import Password
 from howsure.web.rendering import FOLDER, render
-from howsure.web.settings import Settings, read_settings
-from howsure.web.uploads import Uploads, private_uploads
+from howsure.web.settings import Settings, on_zero_gpu
+from howsure.web.tickets import Tickets
 from model.bundle.storage import load_bundle
 from model.classifier import Classifier
 from model.cpu.allocator import reuse_small_blocks
 from model.errors import UserError
-from model.images.reader import MAX_BYTES
+from model.images.file_formats import SUFFIX
+from model.images.finding import CLUTTER
+from model.images.reader import MAX_BYTES, TOO_MANY_BYTES
+from model.prediction import Prediction
+
+KEPT_ANSWERS, ANSWER_SECONDS = 4096, 300  # between a Gradio client's upload and its call
 
 
-def serve(
-    model: str | None = None, device: str | None = None, host: str | None = None, port: int | None = None
-) -> None:
+def serve(settings: Settings) -> None:
     """Returns when the process is told to stop."""
-    settings, stop = read_settings(model, device, host, port), threading.Event()
+    stop = threading.Event()
+    _check_address(settings)
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
             signal.signal(getattr(signal, name), lambda *_: stop.set())
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     reuse_small_blocks()
-    with private_uploads() as uploads, closing(_engine(settings)) as engine:
+    with closing(_engine(settings)) as engine:
         engine.warm_up()
-        page = build_page(engine, uploads)
-        address = _launch(page, engine, uploads, settings)
+        answers = Tickets[Prediction | str](KEPT_ANSWERS, ANSWER_SECONDS)
+        waiting = Tickets[Photo](MAX_UPLOADS, WAITING_SECONDS)
+        page, own = build_page(engine, settings, answers, waiting), build_api(engine, answers, bool(settings.password))
+        own.include_router(page_routes(engine, waiting))
+        address = _launch(page, own, settings)
         print(f"howsure is at {address} (device: {engine.device_name}). Ctrl+C stops it.", flush=True)
         while not stop.wait(0.2):
             pass
@@ -53,15 +63,22 @@ def _engine(settings: Settings) -> Engine:
     return Engine(Classifier.load(settings.model, settings.device))
 
 
-def _launch(page: gr.Blocks, engine: Engine, uploads: Uploads, settings: Settings) -> str:
-    _check_address(settings)
-    password = settings.password
+def _launch(page: gr.Blocks, own: FastAPI, settings: Settings) -> str:
+    password = Password(settings.password) if settings.password else None
+
+    @asynccontextmanager
+    async def guarded(app: Any) -> AsyncIterator[None]:
+        """Middleware that is given to Gradio ends up inside its CORS, so the guard is put around the finished stack."""
+        app.middleware_stack = Guard(app, own, password)
+        yield
+
+    limits = {"max_bytes": MAX_BYTES, "too_many_bytes": TOO_MANY_BYTES}
     _, address, _ = page.launch(
         server_name=settings.host,
         server_port=settings.port,
-        auth=(lambda _, given: api.is_password(given, password)) if password else None,
-        auth_message="Any user name will do.",
-        app_kwargs={"routes": api.routes(engine, password), "middleware": [Middleware(Guard, uploads)]},
+        auth=(lambda _, given: password.matches(given)) if password else None,
+        auth_message="Any user name will do, or none. After ten wrong passwords, wait a minute.",
+        app_kwargs={"lifespan": guarded},
         max_file_size=MAX_BYTES,
         state_session_capacity=256,
         share=False,
@@ -72,7 +89,7 @@ def _launch(page: gr.Blocks, engine: Engine, uploads: Uploads, settings: Setting
         pwa=False,
         footer_links=[],
         theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
-        head=render("head.html"),
+        head=render("head.html", image_name=SUFFIX.pattern.replace(r"\Z", "$"), clutter=sorted(CLUTTER), **limits),
         favicon_path=FOLDER / "icon.svg",
         quiet=True,
         prevent_thread_lock=True,

@@ -1,9 +1,14 @@
-"""The server's settings: an option if given, else a variable, else the safe default."""
+"""The server's settings: an option if given, else a variable, else what `deploy` staged, else the safe default."""
 
+import json
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from model.errors import UserError
+
+STAGED = Path(__file__).parents[1] / "staged"  # only in a Space
+STAGED_SETTINGS, STAGED_EXAMPLES = STAGED / "settings.json", STAGED / "examples"
 
 
 @dataclass(frozen=True)
@@ -12,23 +17,42 @@ class Settings:
     device: str | None
     host: str
     port: int | None  # None takes the first free one from 7860
+    title: str | None
+    examples: str | None
     password: str | None = field(repr=False)
 
 
 def read_settings(
-    model: str | None = None, device: str | None = None, host: str | None = None, port: int | None = None
+    model: str | None = None,
+    device: str | None = None,
+    host: str | None = None,
+    port: int | None = None,
+    title: str | None = None,
+    examples: str | None = None,
 ) -> Settings:
     chosen_port = _variable("HOWSURE_PORT", "GRADIO_SERVER_PORT") if port is None else str(port)
     if chosen_port and not (chosen_port.isdecimal() and 0 < int(chosen_port) < 2**16):
         raise UserError(f"the port must be a number from 1 to 65535, not '{chosen_port}'")
+    staged = json.loads(STAGED_SETTINGS.read_bytes()) if STAGED_SETTINGS.exists() else {}
     return Settings(
-        model=model or _variable("HOWSURE_MODEL"),
-        device=device or _variable("HOWSURE_DEVICE"),
+        model=chosen("model", model),
+        device=chosen("device", device),
         host=host or _variable("HOWSURE_HOST", "GRADIO_SERVER_NAME") or "127.0.0.1",
         port=int(chosen_port) if chosen_port else None,
+        title=chosen("title", title) or staged.get("title"),
+        examples=chosen("examples", examples) or (str(STAGED_EXAMPLES) if STAGED_EXAMPLES.exists() else None),
         password=os.environ.get("HOWSURE_PASSWORD") or None,
     )
 
 
+def chosen(name: str, option: str | None) -> str | None:
+    return option or _variable(f"HOWSURE_{name.upper()}")
+
+
 def _variable(*names: str) -> str | None:
+    """The first that is set and not blank."""
     return next(filter(None, (os.environ.get(name, "").strip() for name in names)), None)
+
+
+def on_zero_gpu() -> bool:
+    return os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")

@@ -1,0 +1,52 @@
+"""What the page's script calls. Plain routes save the round trips of Gradio's queue."""
+
+import asyncio
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import Response
+from pydantic import TypeAdapter, ValidationError
+from starlette.exceptions import HTTPException
+
+from howsure.engine import Engine, Photo
+from howsure.formats import Answer, csv_lines
+from howsure.web.answer_card import answer_card, tile
+from howsure.web.api import receive_photo
+from howsure.web.tickets import Tickets
+from model.prediction import TOP
+
+WAITING_SECONDS = 30  # for a photo's turn in Gradio's queue
+
+
+def page_routes(engine: Engine, waiting: Tickets[Photo]) -> APIRouter:
+    routes, metadata = APIRouter(prefix="/page", include_in_schema=False), engine.metadata
+
+    @routes.post("/answer")
+    async def answer(request: Request, rival: int | None = None) -> dict[str, str]:
+        """Another rival takes the photo again, since nothing of it is kept here."""
+        photo = await receive_photo(request, engine)
+        if engine.lends_gpu and rival is None:
+            ticket = waiting.issue(photo)
+            asyncio.get_running_loop().call_later(WAITING_SECONDS, waiting.drop, ticket)
+            return {"ticket": ticket}
+        examination = await asyncio.wrap_future(engine.examine(photo.pixels, rival))
+        return {"html": await asyncio.to_thread(answer_card, photo, examination, metadata)}
+
+    @routes.post("/tile")
+    async def in_gallery(request: Request) -> dict[str, Any]:
+        photo = await receive_photo(request, engine)
+        prediction = await asyncio.wrap_future(engine.predict(photo.pixels))
+        return {"html": await asyncio.to_thread(tile, photo, prediction), "prediction": prediction}
+
+    @routes.post("/csv")
+    async def table(request: Request) -> Response:
+        try:
+            answers = TypeAdapter(list[Answer]).validate_json(await request.body())
+        except ValidationError:
+            raise HTTPException(400, "send a list of answers") from None
+        if any(row.prediction and len(row.prediction.top) != min(TOP, len(metadata.classes)) for row in answers):
+            raise HTTPException(400, "these answers are from another model; reload the page")
+        text = await asyncio.to_thread("\r\n".join, csv_lines(answers, metadata.classes))
+        return Response(f"{text}\r\n".encode("utf-8-sig"), media_type="text/csv")  # Excel needs the mark for accents
+
+    return routes
