@@ -59,9 +59,10 @@ def making_room(closed: Tensor, none: Tensor) -> Tensor:
     return closed * (1 - none[:, None])
 
 
-def prediction_sets(closed: Tensor, cutoffs: Tensor | float) -> Tensor:
+def prediction_sets(closed: Tensor, cutoffs: Tensor, min_size: int) -> Tensor:
     ranked, order = closed.sort(dim=-1, descending=True, stable=True)
     needed = ranked.cumsum(-1) - ranked < SURE
+    needed[:, :min_size] = True
     return torch.zeros_like(needed).scatter(-1, order, needed) | (closed >= cutoffs)
 
 
@@ -71,7 +72,7 @@ def judge(scores: Scores, calibration: Calibration) -> Judgement:
     cutoffs = torch.full(closed.shape[1:], calibration.set_cutoff, dtype=closed.dtype)
     for number, cutoff in calibration.rare_cutoffs.items():
         cutoffs[number] = cutoff
-    in_set = prediction_sets(closed, cutoffs)
+    in_set = prediction_sets(closed, cutoffs, calibration.min_set_size)
     top = making_room(closed, none).amax(-1)
     verdicts = list(map(verdict_of, top.tolist(), none.tolist(), in_set.sum(-1).tolist()))
     return Judgement(closed, none, in_set, verdicts)

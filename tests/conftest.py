@@ -1,8 +1,11 @@
+import json
 import os
 import sys
 from pathlib import Path
 
 import pytest
+import safetensors.torch
+import torch
 from hypothesis import settings
 
 from howsure.cli import main
@@ -21,7 +24,7 @@ ODD_CLASSES = ["<img src=x onerror=alert(1)>", "=1+1 ${7*7} {{7*7}} é"]
 def _own_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith(("HOWSURE_", "GRADIO_", "HF_"))]:
-            if name != "HOWSURE_TEST_DATA":
+            if name != "HOWSURE_TEST_DATA" and not name.startswith("HF_HUB_"):
                 patch.delenv(name)
         patch.setenv("HOWSURE_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
@@ -49,6 +52,27 @@ def blots(tmp_path_factory):
 def blot_model(blots, tmp_path_factory):
     out = tmp_path_factory.mktemp("blot-model")
     train_tiny(blots, out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def tiny_backbone(tmp_path_factory):
+    """The settings for a very small vision transformer with random weights, in a local folder."""
+    import timm
+
+    torch.manual_seed(0)
+    folder, model = tmp_path_factory.mktemp("private-backbone"), timm.create_model("test_vit")
+    facts = {key: model.pretrained_cfg[key] for key in ("mean", "std", "input_size", "classifier", "num_classes")}
+    config = {"architecture": "test_vit", "pretrained_cfg": facts | {"license": "cc0-1.0"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    safetensors.torch.save_file(model.state_dict(), folder / "model.safetensors")
+    return [f"backbone={folder}", "image_size=64"]
+
+
+@pytest.fixture(scope="session")
+def head_model(blots, tiny_backbone, tmp_path_factory):
+    out = tmp_path_factory.mktemp("head-model")
+    train_tiny(blots, out, *tiny_backbone, recipe="pretrained")
     return out
 
 

@@ -1,17 +1,55 @@
+import ast
+import graphlib
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
+from tests.running import ROOT
+
+PACKAGES = ("model", "training", "howsure")
+SOURCES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts): file
+    for name in PACKAGES
+    for file in (ROOT / name).rglob("*.py")
+}
+
+
+def imports(module):
+    """Those inside functions too."""
+    for node in ast.walk(ast.parse(SOURCES[module].read_text())):
+        if isinstance(node, ast.Import):
+            yield from (name.name for name in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{name.name}" for name in node.names))
+
 
 @pytest.mark.parametrize(
-    ("modules", "forbidden"),
+    ("layer", "forbidden"),
     [
-        ("model.classifier", ["training", "howsure", "gradio"]),
-        ("training.command, training.studies.comparison", ["howsure", "gradio"]),
-        ("howsure.cli, howsure.web.server", ["training"]),
+        ("model", {"training", "howsure", "gradio", "jinja2", "scipy", "sklearn"}),
+        ("training", {"howsure", "gradio", "jinja2"}),
+        ("howsure.web", {"training"}),
     ],
 )
-def test_imports_run_one_way(modules, forbidden):
-    code = f"import sys, {modules}; print([name for name in {forbidden} if name in sys.modules])"
+def test_imports_run_one_way(layer, forbidden):
+    assert {name.split(".")[0] for m in SOURCES if m.startswith(layer) for name in imports(m)} & forbidden == set()
+
+
+def test_there_is_no_import_circle():
+    graph = {module: set(imports(module)) & SOURCES.keys() for module in SOURCES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(SOURCES)
+
+
+@pytest.mark.parametrize(
+    ("modules", "unloaded"),
+    [("howsure.cli, howsure.web.server", ["training", "timm", "scipy"]), ("howsure, howsure.cli", ["torch"])],
+)
+def test_only_what_is_needed_is_loaded(modules, unloaded):
+    code = f"import sys, {modules}; print([name for name in {unloaded} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_a_folders_listing_stays_short():
+    assert max(Counter(file.parent for file in SOURCES.values() if file.stem != "__init__").values()) <= 13

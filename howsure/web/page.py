@@ -51,7 +51,7 @@ def build_page(
     with gr.Blocks(title=settings.title or "howsure", analytics_enabled=False, fill_width=True) as page:
         part("heading")
         for label, name in (("One photo", "one"), ("Many files", "many"), ("The model", "model")):
-            with gr.Tab(label, elem_id=f"{name}-tab", render_children=name != "model"):
+            with gr.Tab(label, elem_id=f"{name}-tab"):
                 part(name)
         part("footer")
         gr.api(predict, api_name="predict", concurrency_limit=16)

@@ -1,7 +1,7 @@
 """What a bundle's JSON file holds. Released fields keep their meaning: people have stored them."""
 
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
@@ -32,6 +32,7 @@ class Calibration(Record):
     temperature: float = Field(gt=0)
     set_cutoff: Share  # a class with at least this closed-set probability is in the prediction set
     rare_cutoffs: dict[NonNegativeInt, Share] = {}  # lower ones, by class number
+    min_set_size: Literal[1, 2] = 1  # 2 where no record shows that even its surest answers hold
     coverage: Share  # what the sets can promise, given how many images fitted the cutoff
     none_of_these: NoneOfThese
 

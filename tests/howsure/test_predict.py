@@ -3,13 +3,13 @@ import io
 import itertools
 import json
 import shutil
-from contextlib import closing
 
 import pytest
 
-from howsure.engine import Engine
+from howsure.sorting import Sorter
+from model.images.prefetch import DECODERS
 from tests.conftest import ODD_CLASSES
-from tests.pictures import CAT, blot
+from tests.pictures import CAT, COFFEE, blot
 
 
 def test_a_bad_input_is_named_and_the_rest_are_answered(howsure, tmp_path):
@@ -25,7 +25,7 @@ def test_a_bad_input_is_named_and_the_rest_are_answered(howsure, tmp_path):
     assert status == 1
     assert broken == {"file": str(tmp_path / "a" / "broken.jpg"), "error": "the file is empty"}
     assert (gone["error"], void["error"]) == ("no such file or directory", "no images in this folder")
-    assert (list(cat), len(cat["top"])) == (["file", "verdict", "prediction_set", "top"], 5)
+    assert (list(cat), len(cat["top"])) == (["file", "verdict", "prediction_set", "none_of_these", "top"], 5)
     assert cat["top"][0]["label"] == cat["prediction_set"][0] == "cat"
 
 
@@ -36,16 +36,17 @@ def test_names_stay_text_in_a_spreadsheet_and_a_terminal(howsure, odd_model, tmp
     status, output, _ = howsure("predict", name, "--model", odd_model, "--format", "csv")
     (row,) = csv.DictReader(io.StringIO(output))
     assert (status, row["file"], row["label_1"]) == (0, '\'@cmd, "x"\\x1b[2J\\n.png', f"'{ODD_CLASSES[1]}")
+    assert list(row)[-2:] == ["error", "none_of_these"]
+    assert sum(float(row[key]) for key in ("probability_1", "probability_2", "none_of_these")) == pytest.approx(1)
     table = howsure("predict", name, "--model", odd_model)[1]
     assert "\x1b" not in table and len(table.splitlines()) == 2 and ODD_CLASSES[0] in table
 
 
 def test_files_are_taken_only_as_they_are_needed(shipped):
     taken = itertools.count()
-    with closing(Engine(shipped)) as engine:
-        _, first = next(engine.predict_files(CAT for _ in taken))
+    _, first = next(shipped.outcomes((CAT for _ in taken), shipped.pixels))
     assert first.top[0].label == "cat"
-    assert next(taken) <= 2 * shipped.scorer.batch_size(32)
+    assert next(taken) <= (DECODERS + 1) * shipped.batch_size
 
 
 @pytest.mark.parametrize(
@@ -57,6 +58,8 @@ def test_files_are_taken_only_as_they_are_needed(shipped):
         (["evaluate", "--data", "nowhere", "--out", CAT], "cat.jpg"),
         (["predict", CAT, "--format", "xml"], "jsonl"),
         (["train", "quick"], "--data"),
+        (["calibrate", "--data", "nowhere", "--out", "out"], "not a folder"),
+        (["audit", "--data", "nowhere", "--out", "out"], "not a folder"),
         (["export", "model.txt"], ".onnx"),
         (["deploy", "nameless"], "OWNER/NAME"),
         (["serve", "--port", "70000"], "65535"),
@@ -67,3 +70,33 @@ def test_a_wrong_call_gets_one_line_and_status_2(howsure, words, cause, tmp_path
     status, output, errors = howsure(*words)
     assert (status, output, errors.count("\n"), list(tmp_path.iterdir())) == (2, "", 1, [])
     assert cause in errors
+
+
+def test_a_link_loop_is_one_named_error_and_a_pattern_is_expanded(howsure, tmp_path):
+    shutil.copy(CAT, tmp_path / "cat.jpg")
+    (tmp_path / "back").symlink_to(tmp_path)
+    (tmp_path / "self").symlink_to(tmp_path / "self")
+    status, output, _ = howsure("predict", tmp_path, tmp_path / "*.jpg", "--format", "jsonl")
+    assert status == 1
+    assert ["loop" in json.loads(line).get("error", "") for line in output.splitlines()] == [True, False, True, False]
+
+
+def test_sorting_copies_sets_the_doubtful_aside_and_never_overwrites(howsure, blot_model, tmp_path):
+    for folder, seed in (("a", 900), ("b", 901)):
+        (tmp_path / folder).mkdir()
+        blot(0, seed).save(tmp_path / folder / "same.png")
+    shutil.copy(COFFEE, tmp_path)
+    for _ in range(2):
+        status, output, _ = howsure("predict", tmp_path, "--model", blot_model, "--sort-into", tmp_path / "sorted")
+        assert (status, len(output.splitlines())) == (0, 4)
+    copies = {str(file.relative_to(tmp_path / "sorted")): file.read_bytes() for file in tmp_path.glob("sorted/*/*")}
+    originals = [file.read_bytes() for file in (tmp_path / "a/same.png", tmp_path / "b/same.png", COFFEE)]
+    assert copies == dict(zip(["red/same.png", "red/same (2).png", "unfamiliar/coffee.jpg"], originals, strict=True))
+
+
+def test_no_class_name_leads_out_of_the_folder_or_shares_one(tmp_path):
+    names = ["..", "../up", "/etc", "a\\b", "a/b", "Uncertain", "CON", ".", "é" * 300]
+    folders = [tmp_path / name for name in Sorter(tmp_path, names).folders.values()]
+    for folder in [*folders, tmp_path / "Uncertain", tmp_path / "CON"]:
+        folder.mkdir()
+    assert {folder.resolve().parent for folder in folders} == {tmp_path.resolve()}

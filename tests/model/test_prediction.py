@@ -1,27 +1,55 @@
 import pytest
 import torch
+from scipy import stats
 
-from model.bundle.schema import Calibration
+from model.bundle.schema import Bin, Calibration, NoneOfThese
 from model.prediction import judge
 from model.scorer import Scores
 from model.text import percent, printable, share
+from model.uncertainty import noise_floor, wilson
 
-CALIBRATION = Calibration(temperature=1, set_cutoff=0.05, coverage=0.99, familiarity_cutoff=0, confident_cutoff=0.5)
+CURVE = NoneOfThese(prior=0.1, slope=1, even_at=0, far=-9)
+CALIBRATION = Calibration(temperature=1, set_cutoff=0.05, coverage=0.99, none_of_these=CURVE)
+
+
+def judged(closed, none, calibration=CALIBRATION):
+    return judge(Scores(torch.tensor([closed]).log(), -torch.tensor([none]).logit()), calibration)
 
 
 @pytest.mark.parametrize(
-    ("probabilities", "familiarity", "verdict", "size"),
+    ("closed", "none", "verdict", "size"),
     [
-        ([0.97, 0.02, 0.01], 1.0, "confident", 1),
-        ([0.7, 0.29, 0.01], 1.0, "uncertain", 2),
-        ([0.97, 0.02, 0.01], 0.2, "uncertain", 2),
-        ([0.97, 0.02, 0.01], -1.0, "unfamiliar", 2),
-        ([0.064, *[0.024] * 39], 1.0, "uncertain", 20),  # one class passes the cutoff, but it is far from likely
+        ([0.97, 0.02, 0.01], 0.01, "confident", 1),
+        ([0.7, 0.29, 0.01], 0.01, "uncertain", 2),
+        ([0.998, 0.001, 0.001], 0.3, "uncertain", 1),  # no runner-up is forced into the set
+        ([0.97, 0.02, 0.01], 0.6, "unfamiliar", 1),
+        ([0.4, 0.3, 0.3], 0.3, "unfamiliar", 3),
+        ([0.064, *[0.024] * 39], 0.01, "uncertain", 36),  # one class passes the cutoff, but it is far from likely
     ],
 )
-def test_the_verdict_follows_the_set_and_the_familiarity(probabilities, familiarity, verdict, size):
-    judgement = judge(Scores(torch.tensor([probabilities]).log(), torch.tensor([familiarity])), CALIBRATION)
+def test_the_verdict_follows_from_the_figures(closed, none, verdict, size):
+    judgement = judged(closed, none)
     assert (judgement.verdicts, judgement.in_set.sum().item()) == ([verdict], size)
+    assert (judgement.none_of_these.item(), judgement.probabilities.sum().item()) == pytest.approx((none, 1 - none))
+
+
+def test_a_rare_class_has_its_own_cutoff():
+    lenient = CALIBRATION.model_copy(update={"rare_cutoffs": {2: 0.005}})
+    assert judged([0.97, 0.02, 0.01], 0.01, lenient).in_set.tolist() == [[True, False, True]]
+
+
+@pytest.mark.parametrize(("hits", "count"), [(60, 60), (8, 10), (0, 7), (2710, 2734)])
+def test_wilsons_interval_agrees_with_scipy(hits, count):
+    found = wilson(hits, count)
+    assert (found.low, found.high) == pytest.approx(stats.binomtest(hits, count).proportion_ci(method="wilson"))
+
+
+def test_the_noise_floor_is_the_mean_error_of_an_honest_model():
+    bins = [Bin(count=n, correct=0, confidence=p) for n, p in ((7, 0.4), (60, 0.97), (0, 0), (3, 1))]
+    expected = sum(
+        stats.binom(b.count, b.confidence).expect(lambda k, b=b: abs(k - b.count * b.confidence)) for b in bins[:2]
+    )
+    assert noise_floor(bins) == pytest.approx(expected / 70)
 
 
 def test_nothing_is_printed_as_certain_unless_it_is():

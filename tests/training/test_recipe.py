@@ -2,7 +2,7 @@ import pytest
 
 from model.errors import UserError
 from tests.running import ROOT
-from training.recipe import BUILT_IN, Recipe, load_recipe
+from training.recipe import BUILT_IN, Recipe, flatten, load_recipe
 
 
 @pytest.mark.parametrize(
@@ -35,11 +35,17 @@ def test_a_recipe_saved_by_notepad_is_the_same_recipe(tmp_path):
 
 
 def test_the_manual_names_every_setting():
-    manual = (ROOT / "docs" / "training.md").read_text()
-    assert [key for key in Recipe().settings() | load_recipe("compact").settings() if f"`{key}`" not in manual] == []
+    manual = (ROOT / "docs" / "recipes.md").read_text()
+    keys = Recipe().settings() | load_recipe("compact").settings() | flatten(load_recipe("pretrained").model_dump())
+    assert [key for key in keys if f"`{key}`" not in manual] == []
 
 
 def test_an_empty_recipe_file_is_refused_and_not_taken_for_the_defaults(tmp_path):
     (tmp_path / "mine.toml").touch()
     with pytest.raises(UserError, match="is empty"):
         load_recipe(str(tmp_path / "mine.toml"))
+
+
+def test_a_stored_recipe_with_the_retired_cutoffs_still_opens(tmp_path):
+    (tmp_path / "old.toml").write_text("[answers]\nviews = 6\nfamiliar = 0.9\nclearly_familiar = 0.85")
+    assert load_recipe(str(tmp_path / "old.toml")).differences(Recipe()) == ["answers.views"]

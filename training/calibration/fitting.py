@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from model.bundle.schema import Bin, Calibration, ConfidenceRange, HeldOut
-from model.prediction import calibrated, judge
+from model.prediction import SURE, calibrated, judge
 from model.scorer import Scores
 from training.calibration.conformal import conformal_cutoff, rare_classes, rare_cutoffs
 from training.calibration.none_of_these import Outliers, fit_none_of_these
@@ -24,13 +24,22 @@ def calibrate(scores: Scores, labels: Tensor, counts: Tensor, outliers: Outliers
     of_truth = cross_fitted(scores.logits, labels, weights)
     sets = conformal_cutoff(of_truth, settings.coverage, weights)
     rare = rare_cutoffs(of_truth, labels, rare_classes(counts), settings.coverage)
+    temperature = fit_temperature(scores.logits, labels, weights)
     return Calibration(
-        temperature=fit_temperature(scores.logits, labels, weights),
+        temperature=temperature,
+        min_set_size=1 if has_record(calibrated(scores.logits, temperature), labels) else 2,
         set_cutoff=sets.value,
         rare_cutoffs={number: cutoff for number, cutoff in rare.items() if cutoff < sets.value},
         coverage=sets.coverage,
         none_of_these=fit_none_of_these(scores.familiarity.double().numpy(), outliers, settings.none_of_these),
     )
+
+
+def has_record(probabilities: Tensor, labels: Tensor) -> bool:
+    """Whether some run of the surest answers was right often enough to earn "confident", by the rule of succession."""
+    confidence, answers = probabilities.max(1)
+    right = (answers == labels)[confidence.argsort(descending=True, stable=True)].double().cumsum(0)
+    return bool(((right + 1) / (torch.arange(len(labels)) + 3) >= SURE).any())
 
 
 def cross_fitted(logits: Tensor, labels: Tensor, weights: Tensor) -> Tensor:

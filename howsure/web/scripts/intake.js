@@ -6,13 +6,19 @@ function notify(text, tab = $(inGallery() ? "#many" : "#one")) {
   Object.assign($(".notice", tab), { textContent: text, hidden: !text });
 }
 
-function take(given) {
+// Gradio builds a tab only when it is first opened.
+async function openTab(name) {
+  $(`#${name}-tab-button`)?.click();
+  for (let tries = 0; !$(`#${name}`)?.offsetParent && tries < 200; tries += 1) await new Promise((resolve) => setTimeout(resolve, 20));
+}
+
+async function take(given) {
   // As on the command line, a folder's clutter and documents are passed over. They never leave the device.
   const inFolder = ({ name }) => name.includes("/");
   const tidy = given.filter((photo) => !inFolder(photo) || !photo.name.split("/").some((part) => part.startsWith(".") || CLUTTER.includes(part.toLowerCase())));
   const photos = tidy.filter((photo) => !inFolder(photo) || IMAGE_NAME.test(photo.name) || photo.file.type.startsWith("image/"));
   const many = inGallery() || photos.length > 1, tab = many ? "many" : "one", others = tidy.length - photos.length;
-  [...document.querySelectorAll("[role=tab]")].find((button) => button.getAttribute("aria-controls") === `${tab}-tab`)?.click();
+  await openTab(tab);
   notify(!photos.length ? "There is no image in that. Choose a photo, or a folder of photos." : others ? `Files that are not named as images were passed over: ${others}.` : "", $(`#${tab}`));
   if (many) addToGallery(photos);
   else if (photos.length) showOne(photos[0]);

@@ -12,14 +12,14 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.settings, self.files, self.large_files = None, {}, {}
-        self.create_status, self.runtime = 200, {"stage": "RUNNING"}
-        self.stale_runtimes = []
+        self.create_status, self.runtime = 200, {"stage": "RUNNING", "sha": "1" * 40}
+        self.stale_runtimes, self.card_errors, self.restarts = [], [], 0
 
     def answer(self, route, body):
         if route == "whoami-v2":
             return 200, {"name": "someone"}
         if route == "validate-yaml":
-            return 200, {}
+            return 400 if self.card_errors else 200, {"errors": self.card_errors}
         if route == "repos/create":
             if self.create_status != 200:
                 return self.create_status, {"error": "not for you"}
@@ -31,12 +31,16 @@ class MockHub(ThreadingHTTPServer):
 
     def answer_for_space(self, route, body):
         if route in ("", "/revision/main"):
-            return 200, {"id": SPACE, "sha": "0" * 40}
+            return 200, {"id": SPACE, "sha": "0" * 40, "host": "https://someone-demo.hf.space"}
         if route in ("/settings", "/hardware"):
             self.settings |= json.loads(body)
             return 200, self.runtime
         if route == "/runtime":
-            return 200, self.stale_runtimes.pop() if self.stale_runtimes else self.runtime
+            runtime = self.stale_runtimes.pop(0) if self.stale_runtimes else self.runtime
+            return (200, runtime) if runtime else (503, {"error": "one moment"})
+        if route == "/restart":
+            self.restarts += 1
+            return 200, {"stage": "BUILDING"}
         if route == "/tree/main":
             return 200, [{"type": "file", "path": path, "size": 1, "oid": "0"} for path in self.files]
         if route == "/preupload/main":

@@ -1,15 +1,19 @@
 import json
+import re
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
+from PIL import Image, ImageCms
 
 from benchmarks.faithfulness import sample_pixels
 from howsure.publish.onnx_export import export_onnx
 from model.bundle.storage import load_bundle
 from model.classifier import Classifier
-from model.prediction import calibrated
+from model.prediction import judge
+from tests.pictures import CAT
 from tests.running import ROOT
 
 
@@ -24,16 +28,18 @@ def largest_gap(path, bundle, pixels):
     session = onnxruntime.InferenceSession(path)
     images = pixels.permute(0, 3, 1, 2).numpy().astype(np.float32) / 255
     batches = [session.run(None, {"images": batch}) for batch in np.split(images, range(1, len(images), 50))]
-    probabilities, familiarity = map(np.concatenate, zip(*batches, strict=True))
+    probabilities, familiarity, none = map(np.concatenate, zip(*batches, strict=True))
     scores = Classifier(bundle, torch.device("cpu"), torch.float32).scorer.score(pixels)
     assert familiarity == pytest.approx(scores.familiarity.numpy(), abs=0.01)
-    return np.abs(probabilities - calibrated(scores.logits, bundle.metadata.calibration.temperature).numpy()).max()
+    served = judge(scores, bundle.metadata.calibration)
+    return max(abs(probabilities - served.probabilities.numpy()).max(), abs(none - served.none_of_these.numpy()).max())
 
 
 def test_the_export_is_one_file_that_describes_itself_and_takes_any_batch(exported, shipped):
     facts = onnxruntime.InferenceSession(exported).get_modelmeta().custom_metadata_map
     assert json.loads(facts["classes"]) == shipped.metadata.classes
     assert json.loads(facts["preprocessing"])["size"] == 32
+    assert [entry.version for entry in onnx.load(exported).opset_import] == [18]
     assert list(exported.parent.iterdir()) == [exported]
     assert str(ROOT).encode() not in exported.read_bytes()
     assert largest_gap(exported, load_bundle(), torch.randint(256, (8, 32, 32, 3), dtype=torch.uint8)) < 0.001
@@ -43,6 +49,32 @@ def test_a_stack_exports_too(tmp_path):
     bundle = load_bundle(ROOT / "tests" / "model" / "released" / "1-stack")
     export_onnx(bundle, tmp_path / "stack.onnx")
     assert largest_gap(tmp_path / "stack.onnx", bundle, torch.randint(256, (8, 32, 32, 3), dtype=torch.uint8)) < 0.001
+
+
+def test_a_pretrained_model_exports_with_its_licence(head_model, blots, tmp_path):
+    export_onnx(bundle := load_bundle(head_model), tmp_path / "head.onnx")
+    assert largest_gap(tmp_path / "head.onnx", bundle, sample_pixels(blots, bundle, 8)) < 0.001
+    assert "cc0" in onnxruntime.InferenceSession(tmp_path / "head.onnx").get_modelmeta().custom_metadata_map["backbone"]
+
+
+def linear_profile():
+    """sRGB's primaries with a gamma of 1, which no reader can mistake for sRGB."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    start = profile.index(b"para")
+    return profile[: start + 8] + bytes([0, 0, 0, 0, 0, 1, 0, 0]) + profile[start + 16 :]
+
+
+@pytest.mark.parametrize("size", [(300, 200), (2400, 1500)])
+def test_the_manuals_example_gives_predicts_answer_for_a_turned_photo_with_a_profile(exported, shipped, tmp_path, size):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "onnx.md").read_text(), re.DOTALL)
+    exif, photo = Image.Exif(), tmp_path / "photo.jpg"
+    exif[0x0112] = 6
+    Image.open(CAT).resize(size).rotate(90, expand=True).save(photo, exif=exif, icc_profile=linear_profile())
+    exec(code.replace('"model.onnx"', repr(str(exported))).replace('"photo.jpg"', repr(str(photo))), found := {})
+    expected = shipped.predict(photo)
+    assert abs(expected.top[0].probability - shipped.predict(CAT).top[0].probability) > 0.005
+    assert found["probabilities"].max() == pytest.approx(expected.top[0].probability, abs=0.001)
+    assert found["none_of_these"].item() == pytest.approx(expected.none_of_these, abs=0.001)
 
 
 def test_the_export_is_within_a_thousandth_on_real_images(real_data, exported):

@@ -1,177 +1,239 @@
-"""The real page, in headless Chromium."""
+"""The tab for one photo, and the page as a whole, in headless Chromium."""
 
 import base64
-import csv
 import io
 import re
-import shutil
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from howsure.web.answer_card import FOR_RIVAL, FOR_TOP, two_colour_map
-from model.images.reader import MAX_BYTES
 from model.text import percent
+from tests.browsing import VERDICT, as_file, choose, gesture, hold, note_uploads, wait_until
 from tests.conftest import ODD_CLASSES
-from tests.pictures import CAT, COFFEE, blot, class_folders, encoded
-from tests.running import ROOT, serving, train_tiny
+from tests.pictures import CAT, COFFEE, COLOURS, blot, class_folders, encoded
+from tests.running import HOWSURE, ROOT, nginx, serving, train_tiny
 
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not program:
-        pytest.skip("no Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+HEIC = (ROOT / "tests" / "model" / "cat.heic").read_bytes()
+PHONE = (375, 553)
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens a server's page. It must raise no error, open no dialog and ask nothing of another host."""
-    context, trouble = browser.new_context(), []
-
-    def open_page(server, width=1200):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 900})
-        page.on("request", lambda r: r.url.startswith((server.url, "data:", "blob:")) or trouble.append(r.url))
-        page.on("console", lambda m: "Content Security Policy" in m.text and trouble.append(m.text))
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("dialog", lambda dialog: trouble.append(dialog.message) or dialog.dismiss())
-        page.goto(server.url)
-        expect(page.locator("#answer")).to_contain_text("This model knows")
-        return page
-
-    yield open_page
-    context.close()
-    assert trouble == []
-
-
-def as_file(name, content):
-    return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
-
-
-def upload(page, files, where="#photo"):
-    page.locator(f"{where} input[type=file]").set_input_files(files)
-
-
-def test_an_upload_shows_five_classes_and_the_panel_and_the_rival_can_change(visit, server, shipped):
-    page, top = visit(server), shipped.predict(CAT).top
-    upload(page, CAT)
-    expect(page.locator(".bars .name")).to_have_text([entry.label for entry in top])
-    expect(page.locator(".bars .value:visible")).to_have_text([percent(entry.probability) for entry in top])
-    expect(page.locator(".meaning")).to_contain_text(re.compile(r"\d+ of [\d,]+ were right"))
+def test_an_upload_shows_five_classes_none_of_these_and_the_panel_and_the_rival_can_change(visit, server, shipped):
+    page, answer = visit(server.url), shipped.predict(CAT)
+    page.locator("input[type=file]").first.set_input_files(CAT)
+    expect(page.locator(".bars .class .name")).to_have_text([entry.label for entry in answer.top])
+    expect(page.locator(".bars .class .value:visible")).to_have_text([percent(e.probability) for e in answer.top])
+    expect(page.locator(".bars .none .value:visible")).to_have_text(percent(answer.none_of_these))
+    expect(page.locator(VERDICT)).to_contain_text(answer.verdict.capitalize())
+    low, high = re.search(
+        r"got ([\d.]+) to ([\d.]+)%, \d+ of [\d,]+ were", page.locator(".meaning").inner_text()
+    ).groups()
+    assert float(low) <= 100 * answer.top[0].probability <= float(high) <= float(low) + 10
     page.get_by_label("Show raw softmax").check()
-    expect(page.locator(".bars .value:visible")).to_have_count(10)
+    expect(page.locator(".bars .class .value:visible")).to_have_count(10)
 
     classes, confusion, maps = shipped.metadata.classes, shipped.metadata.held_out.confusion, []
-    for rival in (top[1].label, "ship"):
+    for rival in (answer.top[1].label, "ship"):
         row, column = confusion[classes.index("cat")], classes.index(rival)
         if maps:
             page.locator("select.rival").select_option(str(column))
-        panel = page.locator("div[data-rival]:visible")
-        expect(panel.locator("tr").nth(1)).to_have_text(f"cat called {rival}{row[column]} of {sum(row)}")
+        expect(page.locator(".rivalry tr").nth(1)).to_have_text(f"cat called {rival}{row[column]} of {sum(row)}")
         maps.append(page.locator(".frame img:visible").get_attribute("src"))
     assert maps[0] != maps[1]
+    expect(page.locator(".rivalry")).to_contain_text("pale margins")
 
-    upload(page, as_file("again.heic", (ROOT / "tests" / "model" / "cat.heic").read_bytes()))
-    expect(page.locator("div[data-rival]:visible")).not_to_contain_text("ship")
-    chosen = page.locator("select.rival").input_value()
-    assert page.locator(".frame img:visible").get_attribute("data-rival") == chosen
-
-
-def test_an_unrelated_example_is_called_unfamiliar_by_keyboard_at_phone_width(visit, server):
-    page = visit(server, width=360)
-    page.get_by_role("button", name="Example: coffee").press("Enter")
-    expect(page.locator("#answer h2")).to_contain_text("Unfamiliar")
-    page.locator("#answer summary").press("Enter")
-    expect(page.locator(".mapped")).to_be_visible()
-    for tab in ("One photo", "The model"):
-        page.get_by_role("tab", name=tab).click()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    choose(page, as_file("again.heic", HEIC))
+    expect(page.locator("#photo img")).to_have_attribute("src", re.compile("^data:"))  # the server's reading of it
+    expect(page.locator(".rivalry")).not_to_contain_text("ship")
 
 
-@pytest.mark.parametrize("gesture", ["paste", "drop"])
-def test_a_photo_can_be_pasted_or_dropped_anywhere(visit, server, gesture):
-    page = visit(server)
-    page.evaluate(
-        """([gesture, bytes]) => {
-            const data = new DataTransfer();
-            data.items.add(new File([new Uint8Array(bytes)], "cat"));
-            const details = {clipboardData: data, dataTransfer: data, bubbles: true};
-            const Kind = gesture === "paste" ? ClipboardEvent : DragEvent;
-            document.querySelector("h1").dispatchEvent(new Kind(gesture, details));
-        }""",
-        [gesture, list(CAT.read_bytes())],
-    )
-    expect(page.locator(".bars .name").first).to_have_text("cat")
+def test_a_photo_leaves_small_upright_and_without_its_metadata_unless_it_could_be_misread(visit, server):
+    page, exif = visit(server.url), Image.Exif()
+    exif[0x0112], exif[0x8825] = 6, {1: "N", 27: "my home"}
+    turned = [Image.open(CAT).resize(size).rotate(90, expand=True) for size in ((3000, 2000), (300, 200))]
+    large = Image.open(CAT).resize((1200, 800))
+    clear = large.convert("RGBA")
+    clear.putalpha(128)
+    untouched = [
+        encoded(large.convert("CMYK"), "JPEG"),
+        encoded(large, "JPEG")[:20_000],
+        HEIC,
+        encoded(clear.quantize(4)),
+    ]
+    sent = note_uploads(page)
+    for number, content in enumerate([*(encoded(p, "JPEG", exif=exif) for p in turned), *untouched], 1):
+        choose(page, as_file("photo", content))
+        wait_until(page, lambda number=number: page.evaluate("sent.length") == number)
+    first, second, *rest = sent()
+    assert [Image.open(io.BytesIO(content)).size for content in (first, second)] == [(1008, 672), (300, 200)]
+    assert b"my home" not in first + second and rest == untouched
+    assert server.files() == []
 
 
-def test_bad_files_are_named_and_a_good_one_follows(visit, server):
-    page = visit(server)
+@pytest.mark.parametrize("kind", ["paste", "drop"])
+def test_a_photo_can_be_pasted_or_dropped_anywhere_after_the_paste_button_has_failed(visit, server, kind):
+    page = visit(server.url)
+    page.get_by_role("button", name="Paste").click()
+    expect(page.locator("#one .notice")).to_contain_text("clipboard")
+    gesture(page, kind, "cat", CAT.read_bytes())
+    expect(page.locator(".bars .class .name").first).to_have_text("cat")
+    expect(page.locator("#one .notice")).to_be_hidden()
+
+
+def test_the_camera_gives_a_photo_and_is_switched_off(visit, server):
+    page = visit(server.url)
+    page.get_by_role("button", name="Camera").click()
+    wait_until(page, lambda: page.evaluate("document.querySelector('video').videoWidth"))
+    page.get_by_role("button", name="Take the photo").click()
+    expect(page.locator(VERDICT)).to_be_visible()
+    assert not page.evaluate("document.querySelector('video').srcObject.active")
+
+
+def test_a_refused_file_is_named_and_shows_nothing_of_the_photo_before(visit, server):
+    page = visit(server.url)
+    choose(page, CAT)
+    expect(page.locator("#photo img")).to_be_visible()
     svg = b'<svg xmlns="http://www.w3.org/2000/svg" onload="alert(1)"/>'
     for name, content, cause in [
-        ("<i>.jpg", CAT.read_bytes()[:4000], "truncated"),
+        ("<i>.jpg", CAT.read_bytes()[:300], "truncated"),
         ("a.svg", svg, "SVG"),
         ("b.png", b"", "empty"),
     ]:
-        upload(page, as_file(name, content))
+        choose(page, as_file(name, content))
         expect(page.locator("#answer [role=alert]")).to_contain_text(re.compile(f"{name}: .*{cause}"))
-    upload(page, CAT)
-    expect(page.locator(".bars .name").first).to_have_text("cat")
+        expect(page.locator("#photo img")).to_be_hidden()
+        expect(page.locator(VERDICT)).to_have_count(0)
 
 
-def test_a_batch_survives_its_bad_files_and_downloads_as_csv(visit, server, tmp_path):
-    (tmp_path / "=bad é.jpg").write_text("no picture")
-    (tmp_path / "huge.jpg").write_bytes(bytes(MAX_BYTES + 1))
-    page = visit(server)
-    page.get_by_role("tab", name="Many files").click()
-    upload(page, [CAT, tmp_path / "=bad é.jpg", tmp_path / "huge.jpg", COFFEE], "#batch")
-    expect(page.locator("#results h2")).to_have_text("2 answered, 2 unreadable")
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Download CSV").click()
-    cat, bad, huge, coffee = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
-    assert (cat["file"], cat["label_1"], coffee["verdict"], bad["file"]) == (
-        "cat.jpg",
-        "cat",
-        "unfamiliar",
-        "'=bad é.jpg",
-    )
-    assert "not an image" in bad["error"] and "50 MB" in huge["error"]
+@pytest.mark.parametrize(("status", "advice"), [(503, "busy"), (502, "status 502"), (None, "could not be reached")])
+def test_a_failure_replaces_the_old_verdict_with_a_sentence_and_a_way_on(visit, server, status, advice):
+    page = visit(server.url)
+    choose(page, CAT)
+    expect(page.locator(VERDICT)).to_contain_text("cat")
+    page.route("**/page/answer", lambda r: r.fulfill(status=status, body="<html>") if status else r.abort(), times=1)
+    choose(page, COFFEE)
+    expect(page.locator("#answer [role=alert]")).to_contain_text(advice)
+    expect(page.locator(VERDICT)).to_have_count(0)
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator(VERDICT)).to_contain_text("Unfamiliar")
 
 
-def test_two_oddly_named_classes_stay_text_and_the_map_lies_on_the_evidence(visit, odd_model, tmp_path):
-    photo = Image.fromarray(np.random.default_rng(0).integers(90, 160, (32, 128, 3), dtype=np.uint8))
-    photo.paste(blot(0, 0).getpixel((15, 15)), (66, 2, 94, 16))  # the part that is kept runs from 32 to 96
-    with serving(tmp_path, HOWSURE_MODEL=str(odd_model)) as server:
-        page = visit(server)
-        upload(page, as_file("wide.png", encoded(photo)))
-        expect(page.locator(".bars .name")).to_have_text(ODD_CLASSES)
+def test_an_abandoned_photo_is_cancelled_and_each_is_sent_once(visit, server):
+    page, cancelled = visit(server.url), []
+    page.on("requestfailed", lambda request: cancelled.append(request.url))
+    held = hold(page, "**/page/answer")
+    for number, photo in enumerate((CAT, COFFEE), 1):
+        choose(page, photo)
+        wait_until(page, lambda number=number: len(held) == number)
+    held[1].continue_()
+    expect(page.locator(VERDICT)).to_contain_text("Unfamiliar")
+    assert (len(held), cancelled) == (2, [f"{server.url}/page/answer"])
+
+
+@pytest.mark.parametrize("framed", [False, True])
+def test_on_a_phone_the_verdict_comes_into_view_and_controls_suit_a_thumb(visit, server, framed):
+    page = within = visit(server.url, PHONE)
+    if framed:
+        page.goto(f"{server.url}/robots.txt")
+        page.evaluate(
+            "document.body.innerHTML = '<iframe src=/ width=355 height=2000 style=margin-top:300px></iframe>'"
+        )
+        within = page.frame_locator("iframe")
+    within.get_by_role("button", name="Example: coffee").press("Enter")
+    expect(within.locator(VERDICT)).to_be_in_viewport(ratio=0.99)
+    within.locator("#answer summary").press("Enter")
+    for control in within.locator("#one :is(.button, .switch, summary)").all():
+        assert control.bounding_box()["height"] >= 44
+    within.get_by_role("switch").focus()
+    expect(within.locator(".switch")).to_have_css("outline-style", "solid")
+
+
+def test_an_owners_page_keeps_odd_names_as_text_and_its_map_lies_on_the_evidence(visit, odd_model, tmp_path):
+    photo = blot(1, 0).convert("L").convert("RGB").resize((128, 32))
+    photo.paste(COLOURS[0], (66, 2, 94, 16))  # the part that is kept runs from 32 to 96
+    with serving(
+        tmp_path, [HOWSURE, "serve", "--title", "</title>" + ODD_CLASSES[0]], HOWSURE_MODEL=str(odd_model)
+    ) as server:
+        page = visit(server.url)
+        expect(page.locator("h1")).to_have_text("</title>" + ODD_CLASSES[0])
+        expect(page.locator(".examples")).to_have_count(0)
+        choose(page, as_file("wide.png", encoded(photo)))
+        expect(page.locator(".bars .class .name")).to_have_text(ODD_CLASSES)
+        page.locator(".pair").evaluate("panel => panel.open = true")
         whole, overlay = (page.locator(part).bounding_box() for part in (".mapped .photo", ".frame img"))
         source = page.locator(".frame img").get_attribute("src")
         page.get_by_role("tab", name="The model").click()
-        expect(page.locator(".matrix th[scope=row]")).to_have_text(ODD_CLASSES)
+        expect(page.locator(".matrix th[scope=row] span")).to_have_text(ODD_CLASSES)
     drawn = np.asarray(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))))
     row, column = divmod((drawn[..., 3] * (drawn[..., :3] == FOR_TOP).all(-1)).argmax(), 32)
     across = (overlay["x"] - whole["x"] + overlay["width"] * (column + 0.5) / 32) / whole["width"]
     assert 66 <= across * 128 <= 94 and row <= 16
 
 
-def test_a_hundred_classes_fit_a_phone(visit, tmp_path):
-    data = class_folders(tmp_path / "data", {f"class number {k}": 5 for k in range(100)})
-    train_tiny(data, tmp_path / "model", "epochs=1")
+def test_a_hundred_long_names_fit_a_phone_in_a_table_that_sorts(visit, tiny_backbone, tmp_path):
+    names = [f"Tomato___Tomato_Yellow_Leaf_Curl_Virus_{k}" for k in range(100)]
+    data = class_folders(tmp_path / "data", dict.fromkeys(names, 3))
+    train_tiny(data, tmp_path / "model", *tiny_backbone, recipe="pretrained")
     with serving(tmp_path, HOWSURE_MODEL=str(tmp_path / "model")) as server:
-        page = visit(server, width=360)
-        upload(page, data / "class number 0" / "0.png")
-        expect(page.locator(".bars li")).to_have_count(5)
+        page = visit(server.url, PHONE)
+        choose(page, data / names[0] / "0.png")
         expect(page.locator("select.rival option")).to_have_count(99)
+        expect(page.locator(".chip")).to_have_count(6)
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE[0]
         page.get_by_role("tab", name="The model").click()
-        expect(page.locator("svg.matrix")).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        for first in (names[0], names[99]):
+            page.get_by_role("button", name="Class").click()
+            expect(page.locator(".sortable td").first).to_have_text(first)
+        table = page.locator(".sortable").bounding_box()
+        assert table["x"] + table["width"] <= PHONE[0]
+
+
+def test_behind_nginx_with_a_password_and_no_user_name_the_page_and_its_help_work(visit, tmp_path):
+    with (
+        serving(tmp_path, HOWSURE_PASSWORD="sésame", GRADIO_ROOT_PATH="/sub") as server,
+        nginx(server, tmp_path) as url,
+    ):
+        page = visit(f"{url}/", password="sésame")
+        choose(page, CAT)
+        expect(page.locator(VERDICT)).to_contain_text("cat")
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="HTTP API").click()
+        expect(opened.value.locator("#curl")).to_contain_text(f"{url}/v1/predict")
+
+
+LENDING = """
+import sys, types, torch
+from gradio.context import LocalContext
+from model.classifier import Classifier
+def lend(task, duration):
+    return lambda pixels: (print(bool(LocalContext.request.get(None)), flush=True), task(pixels))[1]
+sys.modules["spaces"] = types.SimpleNamespace(GPU=lend)
+from howsure.web import zero_gpu
+zero_gpu.Classifier = lambda bundle, *_: Classifier(bundle, torch.device("cpu"))
+from app import main
+main()
+"""
+
+
+def test_on_zero_gpu_the_answer_comes_through_the_queue_with_the_visitors_request(visit, tmp_path):
+    with serving(tmp_path, [sys.executable, "-c", LENDING], ROOT, SPACES_ZERO_GPU="true") as server:
+        page = visit(server.url)
+        choose(page, CAT)
+        expect(page.locator(VERDICT)).to_contain_text("cat")
+        server.process.terminate()
+        assert server.process.stdout.read() == "True\n"
+
+
+def test_a_report_prints_dark_on_white_from_dark_mode(browser, howsure, blots, blot_model, tmp_path):
+    howsure("evaluate", "--data", blots, "--model", blot_model, "--out", tmp_path)
+    with browser.new_page(color_scheme="dark") as page:
+        page.goto((tmp_path / "report.html").as_uri())
+        expect(page.locator("h1")).to_have_css("color", "rgb(233, 237, 243)")
+        page.emulate_media(media="print")
+        expect(page.locator("h1")).to_have_css("color", "rgb(27, 35, 48)")
 
 
 def test_the_two_colours_share_one_scale():

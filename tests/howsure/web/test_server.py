@@ -1,7 +1,9 @@
-import os
+import html
+import re
+import shutil
 import socket
+import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -13,12 +15,10 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
 from howsure import engine
-from howsure.web import uploads
-from howsure.web.api import MAX_REQUESTS
-from howsure.web.page import MAX_WAITING
+from howsure.web.guard import MAX_UPLOADS
 from model.images.reader import MAX_BYTES
 from tests.pictures import CAT, blot, encoded
-from tests.running import ROOT, serving
+from tests.running import ROOT, nginx, serving
 
 FORM = {"content-type": "multipart/form-data; boundary=b"}
 FORM_START = b'--b\r\nContent-Disposition: form-data; name="image"; filename="a.jpg"\r\n\r\n'
@@ -42,7 +42,7 @@ def test_the_api_gradio_client_and_the_library_give_one_answer(server, shipped):
     with closing(Client(server.url, verbose=False, analytics_enabled=False)) as client:
         for answer in (post(server, CAT.read_bytes()).json(), client.predict(handle_file(CAT), api_name="/predict")):
             assert (answer.keys(), answer["verdict"]) == (expected.keys(), expected["verdict"])
-            assert chances(answer) == pytest.approx(chances(expected), abs=0.02)
+            assert chances(answer) == pytest.approx(chances(expected), abs=1e-4)
         with pytest.raises(AppError, match="not an image"):
             client.predict(handle_file(__file__), api_name="/predict")
 
@@ -71,10 +71,10 @@ def test_a_bad_request_gets_a_4xx_and_its_cause(server, sent, status, cause):
     assert cause in reply.json()["error"]
 
 
-def start_upload(server, length):
+def start_upload(server, length, route="/v1/predict"):
     connection = socket.create_connection(("127.0.0.1", server.port), timeout=30)
     headers = FORM | {"host": "localhost", "content-length": length}
-    head = "\r\n".join(["POST /v1/predict HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""])
+    head = "\r\n".join([f"POST {route} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""])
     connection.sendall(head.encode() + FORM_START)
     return connection
 
@@ -90,7 +90,8 @@ def test_the_size_limit_holds_when_no_length_is_declared(server, route):
     assert httpx.post(server.url + route, content=chunks, headers=FORM, timeout=60).status_code == 413
 
 
-def test_a_full_queue_answers_503_and_recovers(server):
+@pytest.mark.parametrize("route", ["/v1/predict", "/gradio_api/upload", "/page/tile"])
+def test_stalled_uploads_are_bounded_and_leave_the_server_healthy(server, route):
     def wait_for(status):
         for _ in range(200):
             if (reply := post(server, b"x")).status_code == status:
@@ -99,23 +100,11 @@ def test_a_full_queue_answers_503_and_recovers(server):
         pytest.fail(f"never got {status}")
 
     with ExitStack() as stalled:
-        for _ in range(MAX_REQUESTS + 2):
-            stalled.enter_context(start_upload(server, 10_000))
+        for _ in range(MAX_UPLOADS + 2):
+            stalled.enter_context(start_upload(server, 10_000, route))
         assert int(wait_for(503).headers["retry-after"]) > 0
+        assert httpx.get(f"{server.url}/healthz").status_code == 200
     assert "not an image" in wait_for(422).text
-
-
-def test_the_pages_queue_is_bounded_too(server):
-    assert httpx.get(f"{server.url}/config").json()["enable_queue"]
-    photo = encoded(blot(0, 0).resize((3000, 3000)), compress_level=1)
-    (path,) = httpx.post(f"{server.url}/gradio_api/upload", files={"files": ("a.png", photo)}).json()
-    event = {"data": [{"path": path, "meta": {"_type": "gradio.FileData"}}], "fn_index": 0, "session_hash": "flood"}
-    with httpx.Client(base_url=f"{server.url}/gradio_api") as client:
-        replies = (client.post("/queue/join", json=event) for _ in range(10 * MAX_WAITING))
-        refused = next(reply for reply in replies if reply.status_code != 200)
-        with client.stream("GET", "/queue/data?session_hash=flood") as events:  # leaving drops what is waiting
-            next(events.iter_lines())
-    assert (refused.status_code, "retry-after" in refused.headers) == (503, True)
 
 
 def test_clients_at_once_each_get_their_own_answer(server, shipped):
@@ -126,7 +115,7 @@ def test_clients_at_once_each_get_their_own_answer(server, shipped):
             pool.map(lambda p: client.post(f"{server.url}/v1/predict", files={"image": encoded(p)}), pictures)
         )
     for reply, answer in zip(replies, expected, strict=True):
-        assert list(chances(reply.json()).values()) == pytest.approx([e.probability for e in answer.top], abs=0.02)
+        assert list(chances(reply.json()).values()) == pytest.approx([e.probability for e in answer.top], abs=1e-4)
     assert len({round(answer.top[0].probability, 1) for answer in expected}) > 2
 
 
@@ -155,7 +144,6 @@ def test_it_fetches_no_url_and_opens_no_path_that_a_client_names(server, tmp_pat
         "/monitoring/summary",
         "/gradio_api/deep_link?session_hash=s",
         "/gradio_api/runs",
-        "/gradio_api/call/predict",
     ],
 )
 def test_there_is_no_history_deep_link_or_monitoring(server, route):
@@ -188,7 +176,7 @@ def test_app_py_with_a_password_reaches_no_other_host_and_leaves_nothing_behind(
         assert httpx.get(f"{server.url}/healthz").status_code == 200
         with closing(Client(server.url, auth=("me", "sésame"), verbose=False, analytics_enabled=False)) as client:
             assert len(client.predict(handle_file(CAT), api_name="/predict")["top"]) == 3
-            assert len(server.uploads()) == 1
+            assert server.files() == []
             server.process.terminate()
             assert server.process.wait(60) == 0
     assert [path for path in tmp_path.rglob("*") if path.is_file() or "howsure" in path.name] == []
@@ -200,31 +188,77 @@ def test_a_port_in_use_is_named(server, howsure):
     assert (status, f"127.0.0.1:{server.port}" in errors) == (2, True)
 
 
-def test_old_uploads_are_swept_unless_they_are_being_answered(tmp_path, monkeypatch):
-    def aged(path):
-        for part in (path, path.parent):
-            os.utime(part, (time.time() - uploads.KEEP_SECONDS - 1,) * 2)
+IMPATIENT = """
+import tempfile
+from howsure.web import guard
+def full(*_, **__): raise OSError(28, "No space left on device")
+guard.BODY_SECONDS, tempfile.SpooledTemporaryFile.rollover = 1, full
+from app import main
+main()
+"""
 
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setenv("GRADIO_TEMP_DIR", "")
-    monkeypatch.setattr(uploads, "SWEEP_SECONDS", 0.01)
-    crashed = tmp_path / f"{uploads.PREFIX}crashed"
-    crashed.mkdir()
-    aged(crashed)
-    with uploads.private_uploads() as kept:
-        files = [kept.folder / name / "a.jpg" for name in ("old", "busy", "new")]
-        with kept.kept([files[1]]):
-            for file in files:
-                file.parent.mkdir()
-                file.write_bytes(b"photo")
-            aged(files[0])
-            aged(files[1])
-            swept = threading.Semaphore(0)
-            kept.after_sweep = swept.release
-            assert all(swept.acquire(timeout=30) for _ in range(3))
-            assert [file.exists() for file in files] == [False, True, True]
-        assert not crashed.exists()
-    assert list(tmp_path.iterdir()) == []
+
+def test_a_stalled_upload_times_out_and_a_full_temp_folder_is_named(blot_model, tmp_path):
+    with serving(tmp_path, [sys.executable, "-c", IMPATIENT], ROOT, HOWSURE_MODEL=str(blot_model)) as server:
+        with start_upload(server, 10_000, "/gradio_api/upload") as connection:
+            assert connection.recv(12) == b"HTTP/1.1 408"
+        reply = post(server, bytes(2 * 10**6))
+        assert (reply.status_code, "no room" in reply.json()["error"]) == (503, True)
+
+
+def test_what_gradios_info_advertises_answers(server, tmp_path):
+    httpx.get(f"{server.url}/gradio_api/info", headers={"host": "another.example"})
+    endpoints = httpx.get(f"{server.url}/gradio_api/info").json()["named_endpoints"]
+    assert list(endpoints) == ["/predict"]
+    assert f"{server.url}/gradio_api/call/v2/predict" in endpoints["/predict"]["code_snippets"]["bash"]
+    with httpx.Client(base_url=f"{server.url}/gradio_api") as client:
+        (path,) = client.post("/upload", files={"files": CAT.read_bytes()}).json()
+        event = client.post("/call/v2/predict", json={"image": {"path": path, "meta": {"_type": "gradio.FileData"}}})
+        assert '"label": "cat"' in client.get(f"/call/predict/{event.json()['event_id']}").text
+
+
+def test_other_sites_get_no_access(server):
+    headers = {"origin": "https://other.example", "host": "mine.example", "access-control-request-method": "POST"}
+    for method, route in (("GET", "/config"), ("OPTIONS", "/v1/predict"), ("OPTIONS", "/gradio_api/queue/join")):
+        assert not [
+            h for h in httpx.request(method, server.url + route, headers=headers).headers if "access-control" in h
+        ]
+
+
+def test_guessing_is_braked_without_locking_out_those_who_are_signed_in(blot_model, tmp_path):
+    photo = {"image": encoded(blot(0, 0))}
+    with (
+        serving(tmp_path, HOWSURE_MODEL=str(blot_model), HOWSURE_PASSWORD="right") as server,
+        httpx.Client(base_url=server.url) as signed_in,
+    ):
+        assert signed_in.post("/login", data={"username": "", "password": "right"}).status_code == 200
+        assert post(server, photo["image"], auth=("script", "right")).status_code == 200
+        guesses = [post(server, b"", auth=("x", str(n))).status_code for n in range(6)]
+        guesses += [
+            httpx.post(f"{server.url}/login", data={"username": "x", "password": n}).status_code for n in range(6)
+        ]
+        assert guesses == [401] * 6 + [400] * 4 + [429] * 2
+        assert post(server, b"", auth=("x", "right")).status_code == 429  # or guessing could go on
+        assert post(server, photo["image"], auth=("script", "right")).status_code == 200
+        assert signed_in.get("/v1/docs").status_code == signed_in.post("/page/tile", files=photo).status_code == 200
+        assert signed_in.post("/page/tile", files=photo, headers={"sec-fetch-site": "cross-site"}).status_code == 401
+
+
+def test_the_helps_lines_work_as_pasted_with_a_password_under_a_sub_path_behind_nginx(tmp_path):
+    shutil.copy(CAT, tmp_path / "photo.jpg")
+    with (
+        serving(tmp_path, HOWSURE_PASSWORD="PASSWORD", GRADIO_ROOT_PATH="/sub") as server,
+        nginx(server, tmp_path) as url,
+    ):
+        page = httpx.get(f"{url}/v1/docs", auth=("me", "PASSWORD")).text
+        lines = {
+            name: html.unescape(code) for name, code in re.findall(r'<pre id="(\w+)">(.*?)</pre>', page, re.DOTALL)
+        }
+        for command in (["sh", "-c", lines["curl"]], *([sys.executable, "-c", lines[k]] for k in ("python", "client"))):
+            assert "none_of_these" in subprocess.check_output(command, cwd=tmp_path, text=True)
+        assert httpx.get(f"{server.url}/sub/healthz").status_code == httpx.get(f"{url}/healthz").status_code == 200
+        secure = httpx.get(f"{server.url}/v1/docs", auth=("", "PASSWORD"), headers={"x-forwarded-proto": "https"})
+        assert f"https://127.0.0.1:{server.port}/sub/v1/predict" in secure.text
 
 
 def test_only_a_few_decodes_run_at_once(shipped, monkeypatch):
@@ -235,8 +269,9 @@ def test_only_a_few_decodes_run_at_once(shipped, monkeypatch):
         counts.append(len(running))
         time.sleep(0.02)
         running.pop()
+        return blot(0, 0)
 
     monkeypatch.setattr(engine, "read_image", slow_read)
     with closing(engine.Engine(shipped)) as shared, ThreadPoolExecutor(32) as callers:
-        list(callers.map(shared.picture, [CAT] * 32))
-    assert len(counts) == 32 and max(counts) <= engine.DECODES
+        list(callers.map(lambda file: shared.read(file).result(), [CAT] * 32))
+    assert len(counts) == 32 and max(counts) <= engine.DECODERS

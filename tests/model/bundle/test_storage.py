@@ -2,12 +2,13 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from model.bundle.storage import METADATA_FILE, SHIPPED, WEIGHTS_FILE, load_bundle, save_bundle
 from model.classifier import Classifier
 from model.errors import UserError
-from tests.pictures import blot
 
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -21,13 +22,43 @@ def edit(folder, **changes):
     (folder / METADATA_FILE).write_text(json.dumps(json.loads((folder / METADATA_FILE).read_text()) | changes))
 
 
+def released_picture():
+    generator = np.random.default_rng([0, 999])
+    pixels = generator.integers(90, 160, (32, 32, 3), dtype=np.uint8)
+    top, left = generator.integers(16, size=2)
+    pixels[top : top + 16, left : left + 16] = (220, 40, 40)
+    return Image.fromarray(pixels).resize((48, 32))
+
+
 @pytest.mark.parametrize("name", ["1-resnet", "1-stack"])
-def test_a_bundle_of_every_released_format_still_gives_its_answers(name):
-    classifier = Classifier.load(RELEASED / name, "cpu")
-    expected = json.loads((RELEASED / name / "answer.json").read_text())
-    answer = classifier.predict_pixels([classifier.metadata.preprocessing.pixels(blot(0, 999).resize((48, 32)))])[0]
-    assert (answer.verdict, answer.prediction_set) == (expected["verdict"], expected["prediction_set"])
-    assert {e.label: e.probability for e in answer.top} == pytest.approx(expected["top"], abs=0.02)
+def test_format_1_keeps_its_ranking_and_closed_set_probabilities(name):
+    answer = Classifier.load(RELEASED / name, "cpu").predict(released_picture())
+    expected = json.loads((RELEASED / name / "answer.json").read_text())["top"]
+    assert [entry.label for entry in answer.top] == list(expected)
+    assert {e.label: e.probability / (1 - answer.none_of_these) for e in answer.top} == pytest.approx(
+        expected, abs=2e-4
+    )
+    assert answer.verdict == "unfamiliar"
+
+
+def test_format_1_gets_a_curve_through_its_cutoffs_and_is_saved_as_format_2(tmp_path):
+    folder = shutil.copytree(RELEASED / "1-resnet", tmp_path / "old")
+    stored = json.loads((folder / METADATA_FILE).read_text())["calibration"]
+    edit(folder, calibration=stored | {"familiarity_cutoff": -3.5, "confident_cutoff": 1.1})
+    curve = (bundle := load_bundle(folder)).metadata.calibration.none_of_these
+    assert (curve.score_at(0.5), curve.score_at(0.1)) == pytest.approx((-3.5, 1.1))
+    save_bundle(bundle, tmp_path / "new")
+    assert load_bundle(tmp_path / "new").metadata == bundle.metadata
+    assert json.loads((tmp_path / "new" / METADATA_FILE).read_text())["format_version"] == 2
+
+
+@pytest.mark.parametrize("change", [{"name": "hf-hub:someone/model"}, {"arguments": {"checkpoint_path": "x.pt"}}])
+def test_a_bundle_cannot_make_timm_fetch_or_read_anything(head_model, tmp_path, change):
+    folder = shutil.copytree(head_model, tmp_path / "copy")
+    architecture = json.loads((folder / METADATA_FILE).read_text())["architecture"]
+    edit(folder, architecture=architecture | {"backbone": architecture["backbone"] | change})
+    with pytest.raises(UserError, match=r"damaged.*backbone"):
+        load_bundle(folder)
 
 
 def test_loading_and_saving_changes_no_byte(blot_model, tmp_path):
@@ -48,7 +79,8 @@ def test_the_shipped_bundle_is_at_most_25_mb():
 @pytest.mark.parametrize(
     ("harm", "cause"),
     [
-        (lambda f: edit(f, format_version=2), "format version 2.*upgrade"),
+        (lambda f: edit(f, format_version=3), "format version 3.*upgrade"),
+        (lambda f: edit(f, format_version=1), "damaged.*format 1"),
         (lambda f: edit(f, classes=["a", "b"]), "damaged.*classes"),
         (lambda f: edit(f, architecture={"widths": [8, 32]}), "does not fit the architecture"),
         (lambda f: (f / METADATA_FILE).write_text("{"), "not valid JSON"),

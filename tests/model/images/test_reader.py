@@ -6,22 +6,21 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from model.errors import OversizedImage, UnreadableImage
+from model.images import reader
 from model.images.preprocessing import Preprocessing
 from model.images.reader import MAX_BYTES, read_image
 from tests.pictures import CAT, encoded
 
 PHOTO = Image.open(CAT).resize((90, 60))
 GREY = PHOTO.convert("L")
-KINDS = ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "HEIC"]
+KINDS = ["JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "HEIC", "PPM", "JPEG2000"]
 
 
 def sample(kind):
-    if kind == "HEIC":  # the reader's library cannot write it; this is PHOTO
-        return (CAT.parents[2] / "tests" / "model" / "cat.heic").read_bytes()
-    return encoded(PHOTO, kind)
+    return (CAT.parents[2] / "tests" / "model" / "cat.heic").read_bytes() if kind == "HEIC" else encoded(PHOTO, kind)
 
 
 def distance(content, expected):
@@ -109,9 +108,13 @@ def test_a_large_jpeg_decoded_small_is_the_same_picture_as_its_png():
         (b"", "empty"),
         (b"Dear diary", "not an image"),
         (b'<?xml version="1.0"?><svg xmlns="http://www.w3.org/2000/svg"/>', "SVG"),
+        (b"\xff\x0a" + bytes(99), "JPEG XL is unsupported"),
+        (encoded(PHOTO, "TIFF").replace(b"\x08\0" * 3, b"\x20\0" * 3, 1), "TIFF.*unsupported"),
+        (sample("HEIC")[:-40], "truncated"),
+        (encoded(PHOTO, "JPEG", progressive=True)[:-300], "truncated"),
         *[(sample(kind)[: len(sample(kind)) // 2], "truncated") for kind in KINDS],
     ],
-    ids=["empty", "text", "svg", *KINDS],
+    ids=["empty", "text", "svg", "jxl", "deep tiff", "cut heic", "cut progressive", *KINDS],
 )
 def test_a_bad_file_gets_its_cause(content, cause):
     with pytest.raises(UnreadableImage, match=cause):
@@ -143,3 +146,72 @@ def test_a_mutated_image_is_read_or_refused_cleanly(kind, data):
         assert str(refusal).isprintable()
     else:
         assert Preprocessing(size=32, views=1).pixels(picture).shape == (32, 32, 3)
+
+
+def with_chunk(kind, body, crc=None):
+    png, crc = encoded(PHOTO), zlib.crc32(kind + body) if crc is None else crc
+    return png[:33] + struct.pack(">I", len(body)) + kind + body + struct.pack(">I", crc) + png[33:]
+
+
+JPEG = encoded(PHOTO, "JPEG", quality=95)
+FLAWED = {
+    "no end marker": JPEG[:-2],
+    "last bytes lost": JPEG[:-12],
+    "progressive, no end marker": encoded(PHOTO, "JPEG", quality=95, progressive=True)[:-2],
+    "a trailer for an end marker": JPEG[:-2] + b"\xff\xcf\0\x04abSEFT",
+    "JPEG with malformed EXIF": encoded(PHOTO, "JPEG", quality=95, exif=b"Exif\0\0II*\0\xff\xff\xff\xff"),
+    "PNG with malformed EXIF": with_chunk(b"eXIf", b"not TIFF at all"),
+    "bad checksum": with_chunk(b"iCCP", b"x\0\0" + zlib.compress(b"profile"), crc=1),
+    "large text": with_chunk(b"zTXt", b"x\0\0" + zlib.compress(bytes(PngImagePlugin.MAX_TEXT_CHUNK + 1))),
+}
+
+
+@pytest.mark.parametrize("flaw", FLAWED)
+def test_a_flaw_beside_the_pixels_does_not_lose_the_picture(flaw):
+    assert distance(FLAWED[flaw], PHOTO) < 4
+
+
+RAMP = np.arange(256).repeat(4).reshape(32, 32)
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "shown"),
+    [
+        ((RAMP * 16).astype(np.uint16), "PNG", RAMP),
+        ((RAMP * 8 - 1024).astype(np.int32), "TIFF", RAMP),
+        (np.where(RAMP == 255, 1.02, RAMP / 255).astype(np.float32), "TIFF", RAMP),
+        ((RAMP * 257).astype(np.uint16), "PPM", RAMP),
+    ],
+    ids=["12 bits in 16", "signed", "a float over 1", "deep PGM"],
+)
+def test_instrument_images_keep_their_contrast(values, kind, shown):
+    assert distance(encoded(Image.fromarray(values), kind), Image.fromarray(shown.astype(np.uint8))) < 1
+
+
+def test_white_is_zero_is_turned_round():
+    tiff, tag = encoded(Image.fromarray((RAMP * 257).astype(np.uint16)), "TIFF"), struct.pack("<HHI", 262, 3, 1)
+    assert distance(tiff.replace(tag + b"\1", tag + b"\0"), Image.fromarray((255 - RAMP).astype(np.uint8))) == 0
+
+
+def test_a_white_drawing_on_a_clear_ground_is_laid_on_black():
+    drawing = Image.new("RGBA", GREY.size, "white")
+    drawing.putalpha(GREY)
+    assert distance(encoded(drawing), GREY) == 0
+
+
+def test_a_large_decode_takes_its_turn_by_its_declared_size(monkeypatch):
+    held = []
+    monkeypatch.setattr(reader, "LARGE_PIXELS", 10**6)
+    monkeypatch.setattr(reader, "as_shown", lambda image: held.append((image.width, reader._large_decode.locked())))
+    read_image(encoded(PHOTO.resize((1400, 1400)), "JPEG", progressive=True))
+    assert held == [(350, True)]
+
+
+def test_awkward_files_from_real_tools_are_read_or_refused_for_their_true_cause(real_data):
+    files = [file for file in (real_data / "awkward" / "read").iterdir() if "expected" not in file.name]
+    assert len(files) > 10
+    for file in files:
+        assert distance(file.read_bytes(), Image.open(file.with_suffix(".expected.png"))) < 4, file.name
+    for file in (real_data / "awkward" / "refuse-or-read").iterdir():
+        with pytest.raises(UnreadableImage, match="unsupported"):
+            read_image(file)

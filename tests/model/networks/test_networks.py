@@ -9,10 +9,10 @@ from model.bundle.storage import load_bundle
 from model.classifier import Classifier
 from model.cpu.frozen_convolution import FrozenConv3x3
 from model.cpu.winograd import Conv3x3, winograd_conv2d
-from model.images.reader import read_image
-from model.networks.architecture import build_network
-from model.networks.class_activation_map import class_activation_maps
+from model.networks.architecture import build_convnet
+from model.networks.class_activation_map import class_activation_map
 from model.networks.ood_score import OODNetwork
+from model.networks.pretrained import Head
 from model.networks.se_resnet import ResidualBlock, ResNetSpec
 from model.networks.squeeze_excitation import SqueezeExcitation
 from model.networks.test_time_augmentation import as_images, merge_views, take_views
@@ -20,7 +20,7 @@ from model.scorer import Scorer
 from tests.pictures import COFFEE
 from training.recipe import BUILT_IN, load_recipe
 
-RECIPES = sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+RECIPES = sorted(path.stem for path in BUILT_IN.glob("*.toml") if path.stem != "pretrained")
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,7 @@ def _seeded():
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_trainable_parameter_gets_a_gradient(name):
     recipe = load_recipe(name)
-    network = build_network(recipe.network, 7, recipe.image_size)
+    network = build_convnet(recipe.network, 7, recipe.image_size)
     logits = network(torch.rand(4, 3, recipe.image_size, recipe.image_size))
     functional.cross_entropy(logits, torch.arange(4)).backward()
     assert [name for name, p in network.named_parameters() if p.grad is None or not p.grad.any()] == []
@@ -39,7 +39,7 @@ def test_every_trainable_parameter_gets_a_gradient(name):
 
 @pytest.mark.parametrize("switched_on", [True, False])
 def test_every_residual_block_has_an_se_block_unless_they_are_switched_off(switched_on):
-    network = build_network(ResNetSpec(blocks=2, squeeze_excitation=switched_on), 10, 32)
+    network = build_convnet(ResNetSpec(blocks=2, squeeze_excitation=switched_on), 10, 32)
     gates = [block.gate for block in network.modules() if isinstance(block, ResidualBlock)]
     assert [isinstance(gate, SqueezeExcitation) for gate in gates] == [switched_on] * 6
 
@@ -84,7 +84,7 @@ print(lane_count(), *shares, torch.get_num_threads(), ThreadPoolExecutor().submi
 @pytest.mark.parametrize("name", ["quick", "compact"])
 @pytest.mark.parametrize("count", [1, 5, 41])
 def test_the_tuned_scorer_gives_the_logits_of_the_plain_network(name, count):
-    network = build_network(load_recipe(name).network, 5, 32)
+    network = build_convnet(load_recipe(name).network, 5, 32)
     for norm in network.modules():
         if isinstance(norm, torch.nn.BatchNorm2d):
             norm.weight.data.normal_()  # negative scales too, which must not be folded through a max-pool
@@ -104,49 +104,36 @@ def test_merging_views_puts_a_mark_back_where_it_was():
     assert torch.equal(merge_views(views), image[0])
 
 
-def test_contributions_add_up_to_the_logits_and_agree_with_autograd():
-    network = build_network(ResNetSpec(widths=[8, 16]), 3, 32).eval()
-    last = torch.randn(2, 16, 8, 8)
-    parts = network.contributions(last)
-    torch.testing.assert_close(parts.sum((2, 3)) + network.classify.bias, network.head(last))
-    torch.testing.assert_close(parts, contributions_by_autograd(network, last))
+@pytest.mark.parametrize("name", ["quick", "compact", "plain"])
+def test_contributions_agree_with_autograd(name):
+    network, contrast = build_convnet(load_recipe(name).network, 3, 32).eval(), torch.tensor([1.0, 0, -1])
+    last = torch.randn_like(network.features(torch.rand(2, 3, 32, 32))[-1], requires_grad=True)
+    (gradient,) = torch.autograd.grad((network.head([last]) @ contrast).sum(), last)
+    torch.testing.assert_close(network.contributions([last], contrast), (gradient * last).sum(1, keepdim=True))
 
 
-def contributions_by_autograd(network, last):
-    gradients = torch.func.jacrev(lambda maps: network.head(maps).sum(0))(last)
-    return torch.einsum("knchw,nchw->nkhw", gradients, last)
-
-
-@pytest.mark.parametrize("name", ["compact", "plain"])
-def test_a_stacks_contributions_agree_with_autograd(name):
-    network = build_network(load_recipe(name).network, 3, 32).eval()
-    last = torch.randn_like(network.features(torch.rand(2, 3, 32, 32))[-1])
-    torch.testing.assert_close(network.contributions(last), contributions_by_autograd(network, last))
+def test_a_heads_gradient_agrees_with_autograd():
+    head, contrast, embeddings = Head(6, 9, 3), torch.tensor([1.0, 0, -1]), torch.randn(4, 6, requires_grad=True)
+    for values in head.buffers():
+        values.normal_()
+    (gradient,) = torch.autograd.grad((head(embeddings) @ contrast).sum(), embeddings)
+    torch.testing.assert_close(head.gradient(embeddings, contrast), gradient, atol=1e-4, rtol=1e-4)
 
 
 def test_the_evidence_lies_where_the_features_are():
-    network = build_network(ResNetSpec(widths=[8]), 2, 32).eval().requires_grad_(False)
+    network = build_convnet(ResNetSpec(widths=[8]), 2, 32).eval().requires_grad_(False)
     network.classify.weight.copy_(torch.eye(2, 8))
     last = torch.zeros(1, 8, 4, 4)
     last[0, 0, 0, 3] = last[0, 1, 3, 0] = 1
-    first, second = class_activation_maps(network, [torch.cat([last, last.flip(-1)])])
-    row, column = divmod(first.argmax(), 32)
+    drawn = class_activation_map(network, [torch.cat([last, last.flip(-1)])], torch.tensor([1.0, -1]))
+    row, column = divmod(drawn.argmax(), 32)
     assert row < 8 and column >= 24
-    assert pytest.approx(first, abs=1e-5) == second.T
-
-
-def test_fine_contributions_lie_where_the_stage_before_the_last_is_active():
-    network = build_network(ResNetSpec(widths=[4, 4]), 2, 32).eval().requires_grad_(False)  # filters start as identity
-    network.classify.weight.copy_(torch.eye(2, 4))
-    before = torch.zeros(1, 4, 16, 16)
-    before[0, 0, 3, 12] = before[0, 1, 9, 2] = 1
-    assert network.fine_contributions(before)[0].nonzero().tolist() == [[0, 3, 12], [1, 9, 2]]
-    assert build_network(ResNetSpec(widths=[4, 4], residual=False), 2, 32).fine_contributions(before) is None
+    assert pytest.approx(drawn, abs=1e-5) == -drawn.T
 
 
 def test_bf16_gives_nearly_the_answer_and_the_map_of_float32():
     bundle = load_bundle()
-    pixels = bundle.metadata.preprocessing.pixels(read_image(COFFEE))  # its runner-up is no tie
+    pixels = Classifier(bundle, torch.device("cpu")).pixels(COFFEE)  # its runner-up is no tie
     full, reduced = (
         Classifier(bundle, torch.device("cpu"), d).examine(pixels) for d in (torch.float32, torch.bfloat16)
     )
@@ -156,9 +143,9 @@ def test_bf16_gives_nearly_the_answer_and_the_map_of_float32():
 
 @pytest.mark.parametrize("name", ["quick", "compact"])
 def test_the_map_of_a_blot_on_flat_ground_peaks_at_the_blot(name):
-    network = build_network(load_recipe(name).network, 3, 32).eval().requires_grad_(False)
+    network = build_convnet(load_recipe(name).network, 3, 32).eval().requires_grad_(False)
     image = torch.full((1, 3, 32, 32), 0.5)
     image[..., 4:12, 20:28] = torch.rand(3, 8, 8)
-    first, second, _ = class_activation_maps(network, network.features(take_views(image, 2)[0]))
-    row, column = divmod(abs(first - second).argmax(), 32)
+    drawn = class_activation_map(network, network.features(take_views(image, 2)[0]), torch.tensor([1.0, -1, 0]))
+    row, column = divmod(abs(drawn).argmax(), 32)
     assert row < 14 and column >= 18

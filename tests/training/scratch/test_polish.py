@@ -6,11 +6,11 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file
 
-from model.bundle.storage import WEIGHTS_FILE, load_bundle
+from model.bundle.storage import WEIGHTS_FILE
 from model.networks.test_time_augmentation import as_images
 from tests.pictures import blot
 from tests.running import Interrupting, train_tiny
-from training.data.splits import Split, TrainingData
+from training.data.splits import Labelled, TrainingData
 from training.distributed import Process
 from training.recipe import load_recipe
 from training.scratch.batches import Batches
@@ -23,8 +23,8 @@ SETTINGS = ["epochs=4", "polish.share=0.25", "batch_size=10", "unrelated.share=0
 
 def batches(*settings):
     pixels = torch.randint(256, (20, 32, 32, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    split = Split(pixels, torch.arange(20) % 2)
-    data = TrainingData(["a", "b"], split, split, 255 - pixels, load_bundle().metadata.origin.data)
+    split = Labelled(pixels, torch.arange(20) % 2)
+    data = TrainingData(["a", "b"], split, split, 255 - pixels)
     made = Batches(data, load_recipe("quick", [*SETTINGS, *settings]), Process(torch.device("cpu")))
     return [(batch.images, batch.targets) for epoch in range(made.recipe.epochs) for batch in made.epoch(epoch)]
 
@@ -92,7 +92,7 @@ def test_the_polish_teaches_the_mean_logit_to_tell_unrelated_images(blots, tmp_p
 
 @pytest.mark.parametrize("stop", [2, 3])
 def test_a_focused_run_resumes_to_the_same_weights(blots, tmp_path, stop):
-    focused = ["polish.share=0.5", "polish.focus=0.75"]
+    focused = ["epochs=4", "polish.share=0.5", "polish.focus=0.75"]
     train_tiny(blots, tmp_path / "whole", *focused)
     with pytest.raises(KeyboardInterrupt):
         train_tiny(blots, tmp_path / "cut", *focused, progress=Interrupting(stop))

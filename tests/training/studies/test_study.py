@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from model.errors import UserError
+from tests.pictures import class_folders
 from training.studies import comparison as study_run
 from training.studies.study import load_study
 
@@ -41,6 +42,7 @@ def test_a_built_in_study_trains_its_shared_run_once(name):
         ("loss.gamma = 0, epochs = 2", "changes epochs, loss.gamma"),
         ("epochs = 1", "changes nothing"),
         ("data.train_limit = 9", "share their images"),
+        ("unrelated.share = 0", "no unrelated images"),
         ("loss.gama = 0", "loss.gama: unknown key"),
     ],
 )
@@ -59,7 +61,7 @@ def test_a_setting_that_the_polish_inherits_counts_once(tmp_path):
         study_of_best("loss.gamma = 0, polish.loss.gamma = 3")
 
 
-def test_a_study_resumes_and_scores_only_after_all_training(howsure, blots, odd_blots, tmp_path, monkeypatch):
+def test_a_study_resumes_and_scores_only_after_all_training(howsure, blots, tmp_path, monkeypatch):
     calls, call = [], ["study", written(tmp_path, PAIRS), "--out", tmp_path / "out", "--data"]
 
     def noted(name, work):
@@ -81,7 +83,7 @@ def test_a_study_resumes_and_scores_only_after_all_training(howsure, blots, odd_
     assert all((tmp_path / "out" / run["folder"] / "summary.json").exists() for run in runs)
     page = (tmp_path / "out" / "report.html").read_text()
     assert "seed noise is not covered" in page and "&lt;b&gt;SE" in page and "red/green errors" in page
-    assert "other images" in howsure(*call, odd_blots)[2]
+    assert "other images" in howsure(*call, class_folders(tmp_path / "other", {"red": 9, "green": 9}))[2]
 
 
 def test_pairing_narrows_the_interval_and_seeds_that_disagree_widen_it():
@@ -91,3 +93,8 @@ def test_pairing_narrows_the_interval_and_seeds_that_disagree_widen_it():
     assert one.high < 0.02
     two = study_run.paired_difference([on, off], [off, on], same_images=True)
     assert two.low < -0.005 and two.high > 0.005
+
+
+def test_a_watched_class_must_exist_before_anything_trains(howsure, odd_blots, tmp_path):
+    status, _, errors = howsure("study", written(tmp_path, PAIRS), "--out", tmp_path / "out", "--data", odd_blots)
+    assert (status, "watch names 'red'" in errors, (tmp_path / "out").exists()) == (2, True, False)

@@ -1,0 +1,55 @@
+"""What a visitor does, for the tests in a browser."""
+
+VERDICT = ".verdict[role=status]"  # Gradio keeps an empty status of its own
+
+
+def as_file(name, content):
+    return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
+
+
+def choose(page, files, tab="#one"):
+    page.locator(f"{tab} input[type=file]").first.set_input_files(files)
+
+
+def gesture(page, kind, name, content):
+    page.evaluate(
+        """([kind, name, bytes]) => {
+            const data = new DataTransfer();
+            data.items.add(new File([new Uint8Array(bytes)], name));
+            const details = {clipboardData: data, dataTransfer: data, bubbles: true};
+            const Kind = kind === "paste" ? ClipboardEvent : DragEvent;
+            document.querySelector("h1").dispatchEvent(new Kind(kind, details));
+        }""",
+        [kind, name, list(content)],
+    )
+
+
+def note_uploads(page):
+    """Returns a function that gives the bytes of each image sent so far."""
+    page.evaluate(
+        """() => {
+            const real = fetch;
+            window.sent = [];
+            window.fetch = (url, options) => {
+                if (options?.body instanceof FormData) sent.push(options.body.get("image"));
+                return real(url, options);
+            };
+        }"""
+    )
+    read = "Promise.all(sent.map(async (blob) => [...new Uint8Array(await blob.arrayBuffer())]))"
+    return lambda: [bytes(values) for values in page.evaluate(read)]
+
+
+def hold(page, pattern):
+    """Requests wait in the returned list until the test lets them go."""
+    held = []
+    page.route(pattern, lambda route: held.append(route))
+    return held
+
+
+def wait_until(page, condition):
+    for _ in range(600):
+        if condition():
+            return
+        page.wait_for_timeout(50)
+    raise TimeoutError

@@ -1,0 +1,41 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from benchmarks.browser import find_chromium
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="package")
+def browser():
+    if not (program := find_chromium()):
+        pytest.skip("no Chromium on the PATH")
+    camera = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=camera)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a server's page. It must raise no error, open no dialog and ask nothing of another host."""
+    context, trouble = browser.new_context(), []
+
+    def open_page(url, size=(1200, 900), tab=None, password=None):
+        page, origin = context.new_page(), "/".join(url.split("/")[:3])
+        page.set_viewport_size({"width": size[0], "height": size[1]})
+        page.on("request", lambda r: r.url.startswith((origin, "data:", "blob:")) or trouble.append(r.url))
+        page.on("console", lambda m: "Content Security Policy" in m.text and trouble.append(m.text))
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("dialog", lambda dialog: dialog.type == "beforeunload" or trouble.append(dialog.message))
+        page.goto(url)
+        if password:
+            page.locator("input[type=password]").fill(password)
+            page.get_by_role("button", name="Login").click()
+        expect(page.locator("#answer")).to_contain_text("This model knows")
+        if tab:
+            page.get_by_role("tab", name=tab).click()
+        return page
+
+    yield open_page
+    context.close()
+    assert trouble == []

@@ -1,0 +1,68 @@
+"""The main path in the system's Firefox, which is driven by its own Marionette protocol."""
+
+import json
+import shutil
+import socket
+import subprocess
+import time
+
+import pytest
+from PIL import Image
+
+from tests.pictures import CAT
+from tests.running import free_port
+
+
+def eventually(attempt):
+    for _ in range(600):
+        try:
+            if found := attempt():
+                return found
+        except ConnectionError:
+            pass
+        time.sleep(0.1)
+    raise TimeoutError
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    program, port = shutil.which("firefox-esr") or shutil.which("firefox"), free_port()
+    if not program:
+        pytest.skip("no Firefox on the PATH")
+    (tmp_path / "user.js").write_text(f'user_pref("marionette.port", {port});')
+    with subprocess.Popen([program, "--headless", "--marionette", "--profile", tmp_path]) as process:
+        try:
+            stream = eventually(lambda: socket.create_connection(("127.0.0.1", port), 120)).makefile("rwb")
+
+            def receive():
+                return json.loads(stream.read(int(b"".join(iter(lambda: stream.read(1) or b":", b":")))))
+
+            def command(name, **parameters):
+                message = json.dumps([0, 0, f"WebDriver:{name}", parameters])
+                stream.write(f"{len(message)}:{message}".encode())
+                stream.flush()
+                _, _, error, result = receive()
+                assert not error
+                return result.get("value")
+
+            receive()
+            command("NewSession")
+            yield command
+        finally:
+            process.terminate()
+
+
+def test_a_large_turned_photo_gets_the_answer_that_predict_gives(firefox, server, shipped, tmp_path):
+    def run(expression):
+        return eventually(lambda: firefox("ExecuteScript", script=f"return {expression}", args=[]))
+
+    exif, photo = Image.Exif(), tmp_path / "photo.jpg"
+    exif[0x0112] = 6
+    Image.open(CAT).resize((3000, 2000)).rotate(90, expand=True).save(photo, exif=exif)
+    firefox("Navigate", url=server.url)
+    (chooser,) = run("document.querySelector('input[type=file]')").values()
+    firefox("ElementSendKeys", id=chooser, text=str(photo))
+    label, shown = run("document.querySelector('.bars .class')?.innerText").split()
+    expected = shipped.predict(photo).top[0]
+    assert (label, float(shown.strip(">%")) / 100) == (expected.label, pytest.approx(expected.probability, abs=0.02))
+    assert run("document.querySelector('#photo img').naturalWidth") == 1008

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+import torch
+from scipy import special
+from torch.nn import functional
+
+from model.prediction import calibrated, judge, none_of_these
+from model.scorer import Scores
+from training.calibration import fitting
+from training.calibration.conformal import conformal_cutoff
+from training.calibration.none_of_these import Outliers, fit_none_of_these
+from training.calibration.temperature import fit_temperature
+from training.recipe import Calibrating
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def honest_logits(count, classes=10):
+    """Logits, and labels drawn from their own softmax."""
+    logits = torch.randn(count, classes) * 3
+    return logits, torch.multinomial(logits.softmax(-1), 1)[:, 0]
+
+
+def calibrate(logits, labels, counts=None):
+    counts = labels.bincount() if counts is None else torch.tensor(counts)
+    scores = Scores(logits, torch.randn(len(labels)) + 10)
+    return fitting.calibrate(scores, labels, counts, Outliers(-10, [], 0), Calibrating(coverage=0.99))
+
+
+@pytest.mark.parametrize("planted", [0.4, 3])
+def test_the_fit_recovers_a_planted_temperature(planted):
+    logits, labels = honest_logits(20_000)
+    assert fit_temperature(logits * planted, labels) == pytest.approx(planted, rel=0.03)
+
+
+@pytest.mark.parametrize(("count", "most"), [(5, 0.8), (200, 0.996)])
+def test_a_perfect_held_out_set_earns_only_the_confidence_that_its_size_justifies(count, most):
+    labels = torch.arange(count) % 5
+    logits = 2.0 * functional.one_hot(labels)
+    assert most - 0.1 < calibrated(logits, fit_temperature(logits, labels)).max() < most + 0.02
+
+
+def test_no_set_score_uses_a_temperature_that_its_own_image_fitted(monkeypatch):
+    logits, labels = honest_logits(23)
+    fitted_on = []
+
+    def noting(part, *_):
+        fitted_on.append(set(part[:, 0].tolist()))
+        return len(fitted_on)
+
+    monkeypatch.setattr(fitting, "fit_temperature", noting)
+    for row, label, score in zip(logits, labels, fitting.cross_fitted(logits, labels, torch.ones(23)), strict=True):
+        (used,) = [t for t in range(1, 6) if calibrated(row, t)[label].item() == pytest.approx(score.item(), rel=1e-9)]
+        assert row[0].item() not in fitted_on[used - 1]
+
+
+@pytest.mark.parametrize(("count", "kept"), [(9, 0.9), (99, 0.99), (150, 0.99), (299, 0.99)])
+def test_a_conformal_cutoff_keeps_the_coverage_that_it_records(count, kept):
+    """Of count + 1 exchangeable scores, each is as likely to be the new one, so the coverage can be counted exactly."""
+    scores = torch.arange(count + 1.0)
+    cutoffs = [conformal_cutoff(scores[scores != new], 0.99) for new in scores]
+    covered = np.mean([new >= cutoff.value for new, cutoff in enumerate(cutoffs)])
+    assert cutoffs[0].coverage == pytest.approx(kept)
+    assert kept - 1e-9 <= covered < kept + 1 / (count + 1)
+
+
+def test_the_recorded_coverage_holds_where_rare_classes_are_held_out_beyond_their_share():
+    """The common class has the low scores, so the rare ones' images say nothing of it."""
+    weights = torch.tensor([100 / 6] * 6 + [0.5] * 30)
+    cutoffs = [conformal_cutoff(torch.cat([torch.rand(6), torch.rand(30) + 1]), 0.99, weights) for _ in range(2000)]
+    covered = np.mean([1 - cutoff.value * 100 / 115 for cutoff in cutoffs])
+    assert cutoffs[0].coverage == pytest.approx(1 - (100 / 6) / (115 + 100 / 6))  # and not 36 / 37
+    assert covered >= cutoffs[0].coverage
+
+
+def test_prediction_sets_cover_new_images():
+    logits, labels = honest_logits(40_000)
+    calibration = calibrate(2 * logits[:20_000], labels[:20_000])
+    in_set = judge(Scores(2 * logits[20_000:], torch.zeros(20_000)), calibration).in_set
+    assert in_set.gather(1, labels[20_000:, None]).float().mean() == pytest.approx(0.99, abs=0.003)
+
+
+@pytest.mark.parametrize(("wrong", "verdict"), [([20, 25], "confident"), ([3, 9, 15, 20, 25], "uncertain")])
+def test_a_model_is_confident_only_if_its_surest_answers_have_a_record(wrong, verdict):
+    logits, labels = torch.stack([torch.linspace(5, 1, 30), torch.zeros(30)], 1), torch.zeros(30, dtype=torch.long)
+    labels[wrong] = 1
+    calibration = calibrate(logits, labels, [50, 50])
+    assert judge(Scores(torch.tensor([[30.0, 0]]), torch.tensor([10.0])), calibration).verdicts == [verdict]
+
+
+def test_a_rare_class_is_not_given_up_for_the_sake_of_the_common_one():
+    def logits_of(labels):  # the model leans to the common class even for the rare one
+        return torch.stack([7 - 3.0 * labels + torch.randn(len(labels)), torch.zeros(len(labels))], 1)
+
+    labels, new = torch.tensor([0] * 300 + [1] * 2), torch.ones(500, dtype=torch.long)
+    calibration = calibrate(logits_of(labels), labels, [5000, 8])
+    assert judge(Scores(logits_of(new), torch.full((500,), 10.0)), calibration).verdicts.count("confident") < 75
+
+
+@pytest.mark.parametrize("prior", [0.05, 0.3])
+def test_the_curve_is_bayes_rule_for_two_planted_normal_distributions(prior):
+    generator, scores = np.random.default_rng(0), torch.linspace(-2, 2, 5)
+    curve = fit_none_of_these(
+        generator.normal(1, size=20_000), Outliers.of(-9, generator.normal(-1, size=20_000)), prior
+    )
+    expected = special.expit(special.logit(prior) - 2 * scores.numpy())
+    assert none_of_these(scores, curve).numpy() == pytest.approx(expected, abs=0.02)
+
+
+def test_with_no_real_outliers_the_curve_still_parts_known_from_far():
+    curve = fit_none_of_these(np.random.default_rng(0).normal(0.7, 0.08, 100), Outliers(0, [], 0), 0.1)
+    far, known = none_of_these(torch.tensor([0.15, 0.7]), curve)
+    assert far > 0.9 and known < 0.01
