@@ -2,14 +2,12 @@ ARG BASE_IMAGE=python:3.12-slim
 # hadolint ignore=DL3006
 FROM ${BASE_IMAGE}
 
-# For NVIDIA GPUs, give a CUDA index such as https://download.pytorch.org/whl/cu128 and run with --gpus all.
+# For NVIDIA GPUs, give a CUDA index such as https://download.pytorch.org/whl/cu130 and run with --gpus all.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 
 WORKDIR /app
 COPY requirements.txt .
-# torchvision is left out: all that it does here is download CIFAR.
-RUN sed -i '/^torchvision/d' requirements.txt \
-    && grep '^torch' requirements.txt > torch.txt \
+RUN grep '^torch' requirements.txt > torch.txt \
     && pip install --no-cache-dir --index-url "${TORCH_INDEX}" --requirement torch.txt \
     && pip install --no-cache-dir --requirement requirements.txt \
     && useradd --uid 1000 --home-dir /tmp --no-create-home howsure

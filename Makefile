@@ -7,7 +7,7 @@ run: .venv/installed
 	$(BIN)/howsure serve
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -17,13 +17,15 @@ lint: .venv/installed-dev
 benchmark: .venv/installed-dev
 	$(BIN)/python -m benchmarks
 
-$(BIN)/python:
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
+		|| { echo "howsure needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12"; exit 2; }
 	$(PYTHON) -m venv .venv
 
-.venv/installed: requirements.txt pyproject.toml | $(BIN)/python
+.venv/installed: requirements.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable .
 	touch $@
 
-.venv/installed-dev: requirements.txt pyproject.toml | $(BIN)/python
+.venv/installed-dev: requirements.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --editable '.[dev]'
 	touch $@ .venv/installed

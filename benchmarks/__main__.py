@@ -5,19 +5,21 @@ from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
-from benchmarks import inference, scaling, serving, training_speed
+from benchmarks import browser, inference, scaling, serving
 from benchmarks.measure import rows_of
-from model.device import describe, fast_dtype
+from model.device import describe, serving_dtype
 
 BENCHMARKS = {
-    "serving": serving.beside_stock,
-    "start": serving.start_up,
-    "soak": serving.soak,
-    "network": inference.on_cpu,
+    "folder": inference.folder,
+    "image": inference.one_image,
+    "phone": inference.phone_photos,
     "gpu": inference.on_gpu,
-    "streaming": scaling.streaming,
-    "loading": scaling.loading,
-    "training": training_speed.training,
+    "clients": serving.clients,
+    "page": serving.pretrained_page,
+    "classes": serving.many_classes,
+    "browser": browser.slow_line,
+    "agreement": browser.agreement,
+    "scale": scaling.scale,
 }
 
 
@@ -25,7 +27,7 @@ def main(names: list[str]) -> None:
     if not set(names) <= set(BENCHMARKS):
         raise SystemExit(f"choose from {', '.join(BENCHMARKS)}")
     cpu = torch.device("cpu")
-    print(f"{describe(cpu, fast_dtype(cpu))}; torch {torch.__version__}\n")
+    print(f"{describe(cpu, serving_dtype(cpu))}; torch {torch.__version__}\n")
     print("| What | howsure | Beside | Theirs | Ratio |\n|---|--:|---|--:|--:|")
     # Each has a process of its own, since allocator settings and thread pools would carry over to the next.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:

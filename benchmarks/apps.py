@@ -14,24 +14,20 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-import psutil
 
 ROOT = Path(__file__).resolve().parent.parent
 
 
 class App:
-    def __init__(self, process: subprocess.Popen[bytes], port: int, temp: Path) -> None:
-        self.process, self.temp = process, temp
-        self.client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=300)
+    def __init__(self, port: int) -> None:
+        self.url = f"http://127.0.0.1:{port}"
+        self.client = httpx.Client(base_url=self.url, timeout=300)
 
-    def megabytes(self) -> float:
-        return float(psutil.Process(self.process.pid).memory_info().rss / 1e6)
-
-    def post(self, photo: bytes) -> Any:
-        return self.client.post("/v1/predict", files={"image": photo}).raise_for_status().json()
+    def post(self, photo: bytes, route: str = "/v1/predict") -> Any:
+        return self.client.post(route, files={"image": photo}).raise_for_status().json()
 
     def event(self, photo: bytes) -> Any:
-        """What the page does with a photo: upload it, join the queue, and wait for the result."""
+        """What a stock page and `gradio_client` do with a photo: upload it, join the queue, and wait for the result."""
         (path,) = self.client.post("/gradio_api/upload", files={"files": ("photo.jpg", photo)}).json()
         file, session = {"path": path, "meta": {"_type": "gradio.FileData"}}, {"session_hash": uuid.uuid4().hex}
         self.client.post("/gradio_api/queue/join", json={"data": [file], "fn_index": 0} | session).raise_for_status()
@@ -41,15 +37,13 @@ class App:
 
 
 @contextmanager
-def running(module: str) -> Iterator[App]:
+def running(module: str, model: Path | None = None) -> Iterator[App]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with tempfile.TemporaryDirectory() as temp:
-        variables = os.environ | {"GRADIO_SERVER_PORT": str(port), "TMPDIR": temp}
-        with subprocess.Popen(
-            [sys.executable, "-m", module], cwd=ROOT, env=variables, stdout=subprocess.DEVNULL
-        ) as process:
-            app = App(process, port, Path(temp))
+        variables = os.environ | {"GRADIO_SERVER_PORT": str(port), "TMPDIR": temp, "HOWSURE_MODEL": str(model or "")}
+        command, app = [sys.executable, "-m", module], App(port)
+        with subprocess.Popen(command, cwd=ROOT, env=variables, stdout=subprocess.DEVNULL) as process:
             try:
                 while not _listening(app):
                     if process.poll() is not None:

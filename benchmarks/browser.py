@@ -1,7 +1,95 @@
-"""The page in Chromium on a slow line, beside the stock app."""
+"""The page in Chromium."""
 
+import csv
 import shutil
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import Browser, Page, sync_playwright
+
+from benchmarks.apps import running
+from benchmarks.inputs import PHONE, grainy_jpeg, photo_folder, real_data
+from benchmarks.measure import Row
+from model.classifier import Classifier
+from model.images.finding import find_images
+
+BYTES_A_SECOND = 10e6 / 8
+BATCH, COMPARED = 60, 100
 
 
 def find_chromium() -> str | None:
     return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+
+
+@contextmanager
+def _browser() -> Iterator[Browser]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=find_chromium())
+
+
+def _opened(browser: Browser, url: str) -> Page:
+    """Loaded, and from then on at 10 Mbit/s."""
+    page = browser.new_page()
+    page.goto(url)
+    page.wait_for_selector("input[type=file]", state="attached")
+    page.wait_for_timeout(1000)
+    session, line = page.context.new_cdp_session(page), {"offline": False, "latency": 0}
+    session.send("Network.enable")
+    speeds = {"uploadThroughput": BYTES_A_SECOND, "downloadThroughput": BYTES_A_SECOND}
+    session.send("Network.emulateNetworkConditions", line | speeds)
+    return page
+
+
+def _seconds(page: Page, chooser: str, files: list[Path], done: str) -> float:
+    started = time.perf_counter()
+    page.locator(chooser).first.set_input_files(files)
+    page.wait_for_function(done, timeout=600_000, polling=10)
+    return time.perf_counter() - started
+
+
+def _batch_seconds(page: Page, files: list[Path]) -> float:
+    page.get_by_role("tab", name="Many files").click()
+    page.wait_for_selector("#many")
+    return _seconds(page, "#many input", files, f"document.querySelectorAll('.tile img').length == {len(files)}")
+
+
+def slow_line() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as temp, _browser() as browser:
+        files = photo_folder(Path(temp, "photos"), PHONE, BATCH)
+        with running("app") as ours, running("benchmarks.stock_app") as stock:
+            medians = []
+            for app, answer in ((ours, ".verdict[role=status]"), (stock, ".confidence-set")):
+                times = []
+                for file in files[:7]:
+                    with _opened(browser, app.url) as page:
+                        times.append(_seconds(page, "input[type=file]", [file], f"document.querySelector('{answer}')"))
+                medians.append(1000 * statistics.median(times))
+            batch = _batch_seconds(_opened(browser, ours.url), files)
+        size = sum(file.stat().st_size for file in files)
+    what = f"From choosing a 12-megapixel photo of {size / BATCH / 1e6:.1f} MB to its verdict, at 10 Mbit/s"
+    yield Row(what, medians[0], "Stock app", medians[1], "ms")
+    yield Row(f"{BATCH} of those in the gallery", batch, "Uploading the originals", size / BYTES_A_SECOND, "s")
+
+
+def agreement() -> Iterator[Row]:
+    """Whether shrinking in the browser changes the answer, on real photos enlarged to 3,000 pixels."""
+    originals = [Image.open(found.path) for found in list(find_images(real_data() / "photos-test"))[::6][:COMPARED]]
+    with tempfile.TemporaryDirectory() as temp, _browser() as browser, running("app") as app:
+        files = [Path(temp, f"{number}.jpg") for number in range(COMPARED)]
+        for seed, (file, small) in enumerate(zip(files, originals, strict=True)):
+            scale = 3000 / max(small.size)
+            file.write_bytes(grainy_jpeg(small, (round(small.width * scale), round(small.height * scale)), seed))
+        _batch_seconds(page := _opened(browser, app.url), files)
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download CSV").click()
+        rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
+        pairs = list(zip(rows, Classifier.load().predict_many(files), strict=True))
+    same = sum(row["verdict"] == answer.verdict for row, answer in pairs)
+    close = sum(abs(float(row["probability_1"]) - answer.top[0].probability) <= 0.02 for row, answer in pairs)
+    yield Row("Large photos that get `predict`'s verdict on the page", same, "All", COMPARED, "photos")
+    yield Row("And its top probability to within 0.02", close, "All", COMPARED, "photos")

@@ -1,68 +1,96 @@
-"""The network alone, beside other runtimes on the same weights and views."""
+"""The command line and Python, beside other ways to run the same weights."""
 
+import os
+import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
+import timm
 import torch
-from torch import nn
+from torch.utils.data import DataLoader
+from torchvision.datasets import ImageFolder
 
+from benchmarks.apps import ROOT
+from benchmarks.inputs import PHONE, photo_folder, pretrained_bundle, previous_release, real_data
 from benchmarks.measure import Row, median_seconds
-from howsure.publish.onnx_export import export_onnx
-from model.bundle.storage import load_bundle
+from benchmarks.scaling import COMMAND
 from model.classifier import Classifier
 from model.cpu.allocator import reuse_small_blocks
-from model.networks.network import ConvNorm
-from model.networks.test_time_augmentation import as_images, take_views
-
-REFERENCE_IMAGES_A_SECOND = 13_206
+from model.images.finding import find_images
+from training.recipe import load_recipe
 
 
-def with_direct_convolutions(network: nn.Module) -> nn.Module:
-    """The network as plain torch layers would make it."""
-    for unit in [module for module in network.modules() if isinstance(module, ConvNorm)]:
-        direct = nn.Conv2d(unit.conv.in_channels, unit.conv.out_channels, 3, padding=1, bias=unit.conv.bias is not None)
-        direct.load_state_dict(unit.conv.state_dict())
-        unit.add_module("conv", direct)
-    return network
+def _rate(checkout: Path, *words: str | Path) -> float:
+    """Images a second, from the first line that `predict` prints to the last."""
+    command = [*COMMAND, "predict", "--format", "jsonl", *words]
+    with subprocess.Popen(command, cwd=checkout, stdout=subprocess.PIPE) as process:
+        times = [time.perf_counter() for _ in process.stdout or ()]
+    return (len(times) - 1) / (times[-1] - times[0])
 
 
-def _pixels(count: int) -> torch.Tensor:
-    return torch.randint(256, (count, 32, 32, 3), dtype=torch.uint8)
+def folder() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as temp:
+        photo_folder(images := Path(temp, "images"), (224, 168), 2000)
+        old = previous_release(Path(temp, "old"))
+        ours, theirs = np.median([(_rate(ROOT, images), _rate(old, images)) for _ in range(3)], axis=0)
+    yield Row("`predict` on a folder of small photos", ours, "0.3.0", theirs, "images a second")
 
 
-@torch.no_grad()
-def on_cpu() -> Iterator[Row]:
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # or the import reports to its maker
-    import openvino
-
-    reuse_small_blocks()  # as the server does. It holds for the whole process, so the peers gain from it too.
-    bundle = load_bundle()
-    scorer, one, many = Classifier(bundle, torch.device("cpu")).scorer, _pixels(1), _pixels(64)
-    with tempfile.TemporaryDirectory() as folder:
-        export_onnx(bundle, path := Path(folder) / "model.onnx")
-        session, compiled = onnxruntime.InferenceSession(path), openvino.compile_model(path, "CPU")
-    feed = {"images": as_images(one).contiguous().numpy()}
-    ours, *peers = median_seconds(
-        lambda: scorer.score(one), lambda: session.run(None, feed), lambda: compiled(feed), rounds=15
+def one_image() -> Iterator[Row]:
+    reuse_small_blocks()  # as the server does. It holds for the whole process, so the peer gains from it too.
+    classifier = Classifier.load(device="cpu")
+    pixels = [classifier.pixels(found.path) for found in find_images(real_data() / "photos-test")][::6]
+    feeds = [{"images": image.transpose(2, 0, 1)[None].astype(np.float32) / 255} for image in pixels]
+    with tempfile.TemporaryDirectory() as temp:
+        subprocess.run(
+            [*COMMAND, "export", "old.onnx"], cwd=previous_release(Path(temp)), stdout=sys.stderr, check=True
+        )
+        session = onnxruntime.InferenceSession(Path(temp, "old.onnx"))
+    ours, theirs = median_seconds(
+        lambda: [classifier.predict_pixels([image]) for image in pixels],
+        lambda: [session.run(None, feed) for feed in feeds],
+        rounds=3,
     )
-    for name, seconds in zip(("ONNX Runtime", "OpenVINO"), peers, strict=True):
-        yield Row("One image with all its views", ours * 1000, name, seconds * 1000, "ms")
+    each = 1000 / len(pixels)
+    yield Row("One image from Python", ours * each, "ONNX Runtime on 0.3.0's export", theirs * each, "ms")
 
-    eager, views = with_direct_convolutions(bundle.network), take_views(as_images(many), scorer.views).flatten(0, 1)
-    batches = views.contiguous().split(128)
-    tuned, plain = median_seconds(lambda: scorer.score(many), lambda: [eager(batch) for batch in batches], rounds=3)
-    yield Row("Batches with all views", len(many) / tuned, "Eager float32", len(many) / plain, "images a second")
+
+@torch.inference_mode()
+def _timm_rate(images: Path) -> float:
+    model = timm.create_model(load_recipe("pretrained").model_dump()["backbone"], True, img_size=224).eval()
+    prepare = timm.data.create_transform(**timm.data.resolve_data_config({"input_size": (3, 224, 224)}, model=model))
+    started, found = time.perf_counter(), ImageFolder(images, prepare)
+    for batch, _ in DataLoader(found, batch_size=16, num_workers=os.cpu_count() or 1, multiprocessing_context="fork"):
+        model(batch)
+    return len(found) / (time.perf_counter() - started)
+
+
+def phone_photos() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as temp:
+        photo_folder(Path(temp, "images", "all"), PHONE, 128)
+        ours = _rate(ROOT, Path(temp, "images"), "--model", pretrained_bundle(Path(temp)))
+        theirs = _timm_rate(Path(temp, "images"))
+    what = "`predict` on 12-megapixel photos, `pretrained`"
+    yield Row(what, ours, "timm with a DataLoader", theirs, "images a second")
 
 
 def on_gpu() -> Iterator[Row]:
     if not torch.cuda.is_available():
         print("No GPU: its rows are not measured", file=sys.stderr)
         return
-    scorer, one, many = Classifier.load(device="cuda").scorer, _pixels(1), _pixels(16384)
-    single, batch = median_seconds(lambda: scorer.score(one), lambda: scorer.score(many), rounds=9)
-    name = torch.cuda.get_device_name()
-    yield Row(f"Batches on {name}", len(many) / batch, "The reference", REFERENCE_IMAGES_A_SECOND, "images a second")
-    yield Row(f"One image on {name}", single * 1000, "The target", 1, "ms")
+    ours, plain = (Classifier.load(device=device).scorer for device in ("cuda", "cpu"))
+    many, name = torch.randint(256, (16384, 32, 32, 3), dtype=torch.uint8), torch.cuda.get_device_name()
+    single, batch, cpu_single, cpu_batch = median_seconds(
+        lambda: ours.score(many[:1]),
+        lambda: ours.score(many),
+        lambda: plain.score(many[:1]),
+        lambda: plain.score(many[:256]),
+        rounds=9,
+    )
+    yield Row(f"Batches on {name}", len(many) / batch, "The CPU", 256 / cpu_batch, "images a second")
+    yield Row(f"One image on {name}", single * 1000, "The CPU", cpu_single * 1000, "ms")

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -15,30 +15,22 @@ from PIL import Image
 from benchmarks.apps import ROOT
 from benchmarks.measure import Row
 
-PREDICT = "from howsure.cli import main; main()"
-LOAD = """
-import sys
-from training.progress import Progress
-from training.recipe import Recipe
-from training.data.splits import load_training_data
-load_training_data(sys.argv[1], None, Recipe(), Progress())
-"""
+COMMAND = [sys.executable, "-c", "from howsure.cli import main; main()"]
+TRAIN = ["train", "quick", "--set", "epochs=1", "--set", "network.widths=[8]", "--set", "data.train_limit=1000"]
 
 
-def streaming() -> Iterator[Row]:
-    return _tenfold("`howsure predict` on", 300, PREDICT, "predict")
+def scale() -> Iterator[Row]:
+    yield from _tenfold("`howsure predict` on", 1000, lambda images, _: ["predict", images])
+    small_run = "Reading, grouping and a token run of `train` on"
+    yield from _tenfold(small_run, 10_000, lambda images, out: [*TRAIN, "--data", images, "--out", out])
 
 
-def loading() -> Iterator[Row]:
-    return _tenfold("Loading for training, with no cache,", 50_000, LOAD)
-
-
-def _tenfold(what: str, count: int, code: str, *words: str) -> Iterator[Row]:
+def _tenfold(what: str, count: int, words: Callable[[str, str], list[str]]) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as temp:
         folder, costs = Path(temp) / "images", list[tuple[float, float]]()
         for numbers in (range(count), range(count, 10 * count)):
             _write_images(folder, numbers)
-            costs.append(_cost([sys.executable, "-c", code, *words, str(folder)], f"{temp}/cache{len(costs)}"))
+            costs.append(_cost(COMMAND + words(str(folder), f"{temp}/out{len(costs)}"), f"{temp}/cache{len(costs)}"))
     for unit, few, many in zip(("s", "MB"), *costs, strict=True):
         yield Row(f"{what} {10 * count:,} small files", many, f"{count:,} files", few, unit)
 

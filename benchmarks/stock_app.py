@@ -1,5 +1,7 @@
 """The peer: a classifier demo as it is usually written, on our weights with one view."""
 
+import os
+
 import gradio as gr
 import torch
 from PIL import Image
@@ -9,7 +11,7 @@ from model.bundle.storage import load_bundle
 
 
 def main() -> None:
-    bundle = load_bundle()
+    bundle = load_bundle(os.environ.get("HOWSURE_MODEL"))
     side = bundle.metadata.preprocessing.size
     prepare = transforms.Compose([transforms.Resize((side, side)), transforms.ToTensor()])
 

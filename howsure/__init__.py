@@ -26,7 +26,7 @@ def load(model: _Place | None = None, *, device: str | None = None) -> Classifie
     _require_own("model")
     from model.classifier import Classifier
 
-    return Classifier.load(model and os.fspath(model), device)
+    return Classifier.load(_text(model), device)
 
 
 def train(
@@ -46,7 +46,7 @@ def train(
     overrides = [
         f"{key}={json.dumps(v, ensure_ascii=False, default=os.fspath)}" for key, v in flatten(settings or {}).items()
     ]
-    others = unrelated and os.fspath(unrelated)
+    others = _text(unrelated)
     said = jobs.train(
         os.fspath(recipe), os.fspath(data), Path(out).expanduser(), overrides, others, device, tune_allocator=False
     )
@@ -66,8 +66,12 @@ def evaluate(
     _require_own("model", "training")
     from howsure import jobs
 
-    folder, others = model and os.fspath(model), unrelated and os.fspath(unrelated)
+    folder, others = _text(model), _text(unrelated)
     return jobs.evaluate(os.fspath(data), Path(out).expanduser(), folder, others, device)
+
+
+def _text(place: _Place | None) -> str | None:
+    return None if place is None else os.fspath(place)
 
 
 def _require_own(*packages: str) -> None:

@@ -95,7 +95,7 @@ class Classifier:
         scores = Scores(*(part.cpu() for part in by_view.averaged()))
         judgement = judge(scores, self.metadata.calibration)
         ranking = judgement.closed[0].argsort(descending=True, stable=True).tolist()
-        rival = rival if rival in ranking[1:] else ranking[1]
+        rival = rival if rival is not None and rival in ranking[1:] else ranking[1]
         contrast = torch.zeros(len(ranking), device=self.device)
         contrast[ranking[0]], contrast[rival] = 1, -1
         return Examination(

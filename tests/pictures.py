@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 EXAMPLES = Path(__file__).parent.parent / "howsure" / "examples"
-CAT, COFFEE = EXAMPLES / "cat.jpg", EXAMPLES / "coffee.jpg"
+CAT, COFFEE, ROCKET = (EXAMPLES / f"{name}.jpg" for name in ("cat", "coffee", "rocket"))
 COLOURS = [(220, 40, 40), (40, 200, 40), (40, 40, 220), (220, 220, 40)]
 
 

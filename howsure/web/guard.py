@@ -78,7 +78,7 @@ class Guard:
             limited = _limited(request, receive, *UPLOAD_LIMIT)
             self.uploads += is_upload
             try:
-                await self.own(scope | {"path": path, "root_path": "", "public_root": root}, limited, send)
+                await self.own({**scope, "path": path, "root_path": "", "public_root": root}, limited, send)
             finally:
                 self.uploads -= is_upload
             return
@@ -161,4 +161,4 @@ def _with_body(scope: Scope, receive: Receive, body: bytes, kind: bytes = b"appl
     async def replaying() -> Message:
         return unread.pop() if unread else await receive()
 
-    return scope | {"headers": [*kept, (b"content-type", kind), (b"content-length", b"%d" % len(body))]}, replaying
+    return {**scope, "headers": [*kept, (b"content-type", kind), (b"content-length", b"%d" % len(body))]}, replaying

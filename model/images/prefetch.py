@@ -10,7 +10,8 @@ from typing import TypeVar
 from model.errors import UnreadableImage
 
 DECODERS = min(4, os.cpu_count() or 1)
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def prefetched(

@@ -131,7 +131,7 @@ def _with_one_spelling(entries: list[Entry], progress: Progress) -> list[Entry]:
     spellings = defaultdict(list)
     for label, _ in sorted(Counter(entry.label for entry in entries).items(), key=lambda row: (-row[1], row[0])):
         spellings[match_key(label)].append(label)
-    names = {}
+    names: dict[str, str] = {}
     for twins in spellings.values():
         names |= dict.fromkeys(twins, printable(unicodedata.normalize("NFC", twins[0])))
         if len(twins) > 1:

@@ -13,7 +13,7 @@ from howsure.publish.onnx_export import export_onnx
 from model.bundle.storage import load_bundle
 from model.classifier import Classifier
 from model.prediction import judge
-from tests.pictures import CAT
+from tests.pictures import ROCKET
 from tests.running import ROOT
 
 
@@ -69,10 +69,10 @@ def test_the_manuals_example_gives_predicts_answer_for_a_turned_photo_with_a_pro
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "onnx.md").read_text(), re.DOTALL)
     exif, photo = Image.Exif(), tmp_path / "photo.jpg"
     exif[0x0112] = 6
-    Image.open(CAT).resize(size).rotate(90, expand=True).save(photo, exif=exif, icc_profile=linear_profile())
+    Image.open(ROCKET).resize(size).rotate(90, expand=True).save(photo, exif=exif, icc_profile=linear_profile())
     exec(code.replace('"model.onnx"', repr(str(exported))).replace('"photo.jpg"', repr(str(photo))), found := {})
     expected = shipped.predict(photo)
-    assert abs(expected.top[0].probability - shipped.predict(CAT).top[0].probability) > 0.005
+    assert abs(expected.top[0].probability - shipped.predict(ROCKET).top[0].probability) > 0.005
     assert found["probabilities"].max() == pytest.approx(expected.top[0].probability, abs=0.001)
     assert found["none_of_these"].item() == pytest.approx(expected.none_of_these, abs=0.001)
 

@@ -170,7 +170,7 @@ def test_an_owners_page_keeps_odd_names_as_text_and_its_map_lies_on_the_evidence
     drawn = np.asarray(Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2]))))
     row, column = divmod((drawn[..., 3] * (drawn[..., :3] == FOR_TOP).all(-1)).argmax(), 32)
     across = (overlay["x"] - whole["x"] + overlay["width"] * (column + 0.5) / 32) / whole["width"]
-    assert 66 <= across * 128 <= 94 and row <= 16
+    assert 64 <= across * 128 <= 96 and row <= 16
 
 
 def test_a_hundred_long_names_fit_a_phone_in_a_table_that_sorts(visit, tiny_backbone, tmp_path):

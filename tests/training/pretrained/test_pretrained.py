@@ -47,13 +47,13 @@ def test_a_head_with_random_features_is_chosen_where_a_line_cannot_part_the_clas
 
 
 def test_near_copies_do_not_flatter_the_cross_validated_figure(tiny_backbone, tmp_path):
-    for number in range(40):  # the labels are arbitrary, so only a leak can beat chance
+    for number in range(120):  # the labels are arbitrary, so only a leak can beat chance
         (folder := tmp_path / "data" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
         for quality in (70, 80, 90):
             blot(0, number, 64).save(folder / f"{number}-{quality}.jpg", quality=quality)
     metadata = train_tiny(tmp_path / "data", tmp_path / "out", *tiny_backbone, recipe="pretrained").metadata
-    assert (metadata.origin.data.train_images, metadata.held_out.count) == (120, 40)
-    assert metadata.held_out.accuracy < 0.75
+    assert (metadata.origin.data.train_images, metadata.held_out.count) == (360, 120)
+    assert metadata.held_out.accuracy < 0.68
 
 
 def test_the_bundle_is_whole_has_its_licence_and_no_path(head_model):
