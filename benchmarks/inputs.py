@@ -54,6 +54,7 @@ def pretrained_bundle(folder: Path) -> Path:
 def previous_release(folder: Path) -> Path:
     """Its code and weights, from this repository's history."""
     archive = subprocess.check_output(["git", "archive", PREVIOUS_RELEASE], cwd=ROOT)
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
     (folder / "pi_heif.py").write_text("from pillow_heif import register_heif_opener")
     return folder

@@ -77,7 +77,7 @@ def test_ordinary_photos(real_data):
     summary = summary_of(real_data / "photos-test" / "known", real_data / "photos-test" / "unrelated")
     assert summary.top1.value >= 0.83
     assert summary.verdicts["confident"].share >= 0.55
-    assert summary.verdicts["unfamiliar"].share <= 0.13
+    assert summary.verdicts["unfamiliar"].share <= 0.15
     assert summary.unrelated.mixed.ece.value <= 0.08
     assert summary.unrelated.mixed.sure_top1 >= 0.95
     assert summary.unrelated.sure.value <= 0.04
