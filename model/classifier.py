@@ -61,11 +61,24 @@ class Classifier:
         """In order. Raises `UnreadableImage` at the first that cannot be read, and names it."""
         if isinstance(images, str | bytes | os.PathLike) or getattr(images, "ndim", 4) != 4 or hasattr(images, "seek"):
             raise TypeError("predict_many takes a list of images; give one image to predict")
+
+        def named(image: ImageInput, name: object) -> Pixels:
+            try:
+                return self.pixels(image)
+            except UnreadableImage as error:
+                raise type(error)(f"{name}: {error}") from None
+
+        # Only paths wait for the decoding threads. The caller may close or reuse anything else once it is taken.
+        items = (
+            image if isinstance(image, str | os.PathLike) else named(image, f"image {number}")
+            for number, image in enumerate(images)
+        )
         answers = []
-        for number, (image, outcome) in enumerate(self.outcomes(images, self.pixels)):
+        for _, outcome in self.outcomes(
+            items, lambda item: item if isinstance(item, np.ndarray) else named(item, item)
+        ):
             if isinstance(outcome, UnreadableImage):
-                name = image if isinstance(image, str | os.PathLike) else f"image {number}"
-                raise type(outcome)(f"{name}: {outcome}")
+                raise outcome
             answers.append(outcome)
         return answers
 

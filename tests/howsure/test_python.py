@@ -51,3 +51,14 @@ def test_a_users_own_model_py_is_named_and_a_folder_of_that_name_is_no_trouble(t
     (tmp_path / "model.py").touch()
     errors = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, text=True, capture_output=True).stderr
     assert "model.py hides howsure's own package" in errors
+
+
+def test_a_generator_may_reuse_its_array(shipped):
+    def frames(buffer):
+        for kind in range(3):
+            buffer[:] = blot(kind, 0)
+            yield buffer
+
+    assert shipped.predict_many(frames(np.zeros((32, 32, 3), np.uint8))) == shipped.predict_many(
+        [blot(k, 0) for k in range(3)]
+    )

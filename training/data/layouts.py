@@ -4,12 +4,14 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from model.errors import UnreadableImage, UserError
+from model.images.finding import find_images, is_clutter
 from model.text import printable
 from training.data.label_file import NoLabelColumns, path_key, read_labels
-from training.data.sources import LABEL_FILE, File, list_files
+from training.data.sources import DOWNLOADS, LABEL_FILE, File, list_files
 from training.progress import Progress
 
 SPLIT_WORDS = {
@@ -42,6 +44,7 @@ def list_entries(source: str, progress: Progress, known: Collection[str] = ()) -
     while not (splits := split_folders(_folders(files, depth))) and _is_wrapper(files, depth, keys):
         depth += 1
     if not splits:
+        _note_empty_folders(source, files, depth, progress)
         return _with_one_spelling(_labelled(files, "train", depth), progress)
     if len(kinds := [kind for kind in splits.values() if kind != "unlabelled"]) > len(set(kinds)):
         raise UserError(f"{source} has two folders for one split: {', '.join(splits)}; {EXPECTED}")
@@ -53,6 +56,7 @@ def list_entries(source: str, progress: Progress, known: Collection[str] = ()) -
         inner = depth + 1
         while _is_wrapper(members[split], inner, keys):
             inner += 1
+        _note_empty_folders(source, members[split], inner, progress)
         found = _labelled(members[split], split, inner)
         labels = {match_key(entry.label) for entry in found} - {""}
         if split == "train" and found and not labels:
@@ -72,7 +76,7 @@ def list_unrelated(source: str, leave_out: Sequence[str] = ()) -> list[Entry]:
         for file in list_files(source)
         if file.parts[-1].lower() != LABEL_FILE
         and match_key(_folder(file, len(file.parts) - 2)) not in unwanted
-        and not (file.parts[0] == "test" and hasattr(file.content, "shape"))
+        and not (source in DOWNLOADS and file.parts[0] == "test")
     ]
     if not entries:
         raise UserError(f"no unrelated images in {source}")
@@ -122,6 +126,16 @@ def _is_wrapper(files: Sequence[File], depth: int, known: Collection[str]) -> bo
     return len(folders) == 1 and match_key(folders[0]) not in known and bool(_folders(files, depth + 1))
 
 
+def _note_empty_folders(source: str, files: Sequence[File], depth: int, progress: Progress) -> None:
+    """Those that lie among the class folders."""
+    above = next((file.parts[:depth] for file in files if _folder(file, depth)), None)
+    if above is not None and (home := Path(source, *above).expanduser()).is_dir():
+        used = set(_folders(files, depth))
+        empty = [f for f in sorted(home.iterdir()) if f.is_dir() and f.name not in used and not is_clutter(f.name)]
+        for folder in (folder for folder in empty if not next(find_images(folder), None)):
+            progress.note(f"{folder}: this class has no images; left out")
+
+
 def _labelled(files: Iterable[File], split: str, depth: int) -> list[Entry]:
     return [Entry(file, split, _folder(file, depth)) for file in files]
 
@@ -150,7 +164,7 @@ def _with_listed_labels(files: list[File], progress: Progress) -> list[File]:
         try:
             rows = read_labels(table)
         except NoLabelColumns as error:
-            if len(_folders(images, len(home))) < 2 and len(_folders(images, len(home) - 1)) < 2:
+            if len(_folders(images, len(home))) < 2 and len(_folders(images, len(home) - 1)) < 2:  # no classes either
                 raise
             progress.note(f"{error}; the folders give the classes")
             continue

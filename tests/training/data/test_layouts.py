@@ -73,7 +73,7 @@ def test_groups_give_coarse_labels_and_must_match(tmp_path):
     [
         "file_name,label\nimages/1.png,a\nimages/é 2.png,b\n",
         '\ufeffLabel; File_Name;note\r\n\r\n a ;"images\\1.png";x\r\nb;./images/e\u0301 2.png;\r\n;;',
-        "file_name\tlabel\rimages/1.png\ta\rimages/é 2.png\tb",
+        "sep=\t\rFile name\tlabel\rimages/1.png\ta\rimages/é 2.png\tb",
     ],
 )
 def test_a_label_file_as_people_save_it(tmp_path, text):
@@ -97,6 +97,7 @@ def test_label_files_keep_their_splits(tmp_path):
     [
         (b"image,class\n1.png,a", "needs the columns file_name and label"),
         ("file_name,label\n1.png,é".encode("cp1252"), "not UTF-8"),
+        (b"file_name,label\n1.png,", "gives no file a label"),
         (b"file_name,label\n1.png,a,b", "line 2: more cells"),
         (b'file_name,label\n1.png,"a\n2.png,b', "not valid CSV"),
     ],

@@ -100,7 +100,7 @@ def test_a_download_is_made_by_one_caller_at_a_time_and_splits_as_its_folder_doe
 
 
 def test_every_flaw_of_a_folder_is_named(tmp_path):
-    class_folders(tmp_path / "Train", {"007": 12, "crème brûlée": 12})
+    class_folders(tmp_path / "Train", {"007": 12, "crème brûlée": 12, "empty": 0})
     class_folders(tmp_path / "valid", {"007": 3, "crème brûlée": 3}, first_seed=100)
     class_folders(tmp_path / "test", {"007": 2, "crème brûlée": 2, "late": 2}, first_seed=200)
     (tmp_path / "Train/007/broken.jpg").write_bytes(b"\xff\xd8\xff")
@@ -112,6 +112,7 @@ def test_every_flaw_of_a_folder_is_named(tmp_path):
     assert (found.data.classes, len(found.data.train), len(found.data.held_out)) == (["007", "crème brûlée"], 23, 6)
     for named in (
         "broken.jpg: the image is truncated",
+        "empty: this class has no images",
         "loop: a symbolic link loop",
         "has no class 'late'",
         "twice.png: the same image as",
