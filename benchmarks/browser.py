@@ -48,7 +48,7 @@ def _opened(browser: Browser, url: str) -> Page:
 def _seconds(page: Page, chooser: str, files: list[Path], done: str) -> float:
     started = time.perf_counter()
     page.locator(chooser).first.set_input_files(files)
-    page.wait_for_function(done, timeout=600_000, polling=10)
+    page.wait_for_function(done, timeout=120_000, polling=10)
     return time.perf_counter() - started
 
 

@@ -20,9 +20,8 @@ def main() -> None:
         probabilities = bundle.network(prepare(image)[None]).softmax(-1)[0].tolist()
         return dict(zip(bundle.metadata.classes, probabilities, strict=True))
 
-    gr.Interface(classify, gr.Image(type="pil"), gr.Label(num_top_classes=5), analytics_enabled=False).launch(
-        quiet=True
-    )
+    demo = gr.Interface(classify, gr.Image(type="pil"), gr.Label(num_top_classes=5), live=True, analytics_enabled=False)
+    demo.launch(quiet=True)
 
 
 if __name__ == "__main__":
