@@ -22,6 +22,8 @@ def as_images(pixels: Tensor) -> Tensor:
 
 
 def _shifted(images: Tensor, shift: int) -> Tensor:
+    if not shift:
+        return images
     side = images.shape[-1]
     step = abs(shift) * max(1, side // 32)
     start = 0 if shift > 0 else 2 * step

@@ -9,6 +9,9 @@ from PIL import Image
 from model.bundle.storage import METADATA_FILE, SHIPPED, WEIGHTS_FILE, load_bundle, save_bundle
 from model.classifier import Classifier
 from model.errors import UserError
+from model.prediction import Prediction
+from tests.pictures import blot
+from training.data.near_copies import among, perceptual_hash
 
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -50,6 +53,20 @@ def test_format_1_gets_a_curve_through_its_cutoffs_and_is_saved_as_format_2(tmp_
     save_bundle(bundle, tmp_path / "new")
     assert load_bundle(tmp_path / "new").metadata == bundle.metadata
     assert json.loads((tmp_path / "new" / METADATA_FILE).read_text())["format_version"] == 2
+
+
+@pytest.mark.parametrize("name", ["2-resnet", "2-pretrained"])
+def test_format_2_gives_the_answer_that_it_gave_and_knows_its_images(name):
+    answer = Classifier.load(RELEASED / name, "cpu").predict(blot(0, 999).resize((48, 32)))
+    expected = Prediction.model_validate_json((RELEASED / name / "answer.json").read_text())
+    assert (answer.verdict, answer.prediction_set) == (expected.verdict, expected.prediction_set)
+    assert answer.none_of_these == pytest.approx(expected.none_of_these, abs=2e-4)
+    assert {e.label: e.probability for e in answer.top} == pytest.approx(
+        {e.label: e.probability for e in expected.top}, abs=2e-4
+    )
+    hashes = np.stack([np.frombuffer(perceptual_hash(blot(0, seed)), np.uint8) for seed in (*range(60), 999)])
+    seen = among(hashes, load_bundle(RELEASED / name).seen.trained)
+    assert seen[:60].sum() >= 25 and not seen[60]
 
 
 @pytest.mark.parametrize("change", [{"name": "hf-hub:someone/model"}, {"arguments": {"checkpoint_path": "x.pt"}}])
