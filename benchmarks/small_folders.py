@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from fastai.vision.all import ImageDataLoaders, Resize, aug_transforms, set_seed, vision_learner
+from fastai.vision.all import ImageDataLoaders, Resize, aug_transforms, parent_label, set_seed, vision_learner
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.preprocessing import normalize
 
@@ -45,8 +45,8 @@ def with_howsure(train: Path, temp: Path) -> Predictor:
 def with_fastai(train: Path, temp: Path) -> Predictor:
     """Its tutorial's recipe, but with every photo training and batches small enough for so few."""
     set_seed(0)
-    changes = {"item_tfms": Resize(192), "batch_tfms": aug_transforms()}
-    loaders = ImageDataLoaders.from_folder(train, valid_pct=0.0, bs=16, num_workers=0, **changes)
+    options = {"item_tfms": Resize(192), "batch_tfms": aug_transforms(), "valid_pct": 0, "bs": 16, "num_workers": 0}
+    loaders = ImageDataLoaders.from_path_func(train, _files(train), parent_label, **options)
     learner = vision_learner(loaders, RESNET, path=temp)
     learner.fine_tune(5)
     return lambda files: learner.get_preds(dl=loaders.test_dl(files))[0].numpy()
