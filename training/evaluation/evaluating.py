@@ -63,7 +63,7 @@ def evaluate(
     strange = score_rows(scorer, others, metadata.preprocessing, "Scoring unrelated images", progress).averaged()
     labels = labels_of(rows, metadata.classes)
     for reason, count in manifest.counts().items():
-        progress.note(f"Left out in all: {count:,} {EXPLANATIONS[reason]}")
+        progress.note(f"Left out in all: {EXPLANATIONS[reason]} ({count:,})")
     about = {
         "model": name,
         "data": source_name(source),

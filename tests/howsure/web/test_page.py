@@ -227,10 +227,11 @@ def test_on_zero_gpu_the_answer_comes_through_the_queue_with_the_visitors_reques
         assert server.process.stdout.read() == "True\n"
 
 
-def test_a_report_prints_dark_on_white_from_dark_mode(browser, howsure, blots, blot_model, tmp_path):
+def test_a_report_fits_a_phone_and_prints_dark_on_white_from_dark_mode(browser, howsure, blots, blot_model, tmp_path):
     howsure("evaluate", "--data", blots, "--model", blot_model, "--out", tmp_path)
-    with browser.new_page(color_scheme="dark") as page:
+    with browser.new_page(color_scheme="dark", viewport={"width": 375, "height": 553}) as page:
         page.goto((tmp_path / "report.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
         expect(page.locator("h1")).to_have_css("color", "rgb(233, 237, 243)")
         page.emulate_media(media="print")
         expect(page.locator("h1")).to_have_css("color", "rgb(27, 35, 48)")
