@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from model.prediction import calibrated, judge, none_of_these
 from model.scorer import Scores
+from tests.logits import honest_logits
 from training.calibration import fitting
 from training.calibration.conformal import conformal_cutoff
 from training.calibration.none_of_these import Outliers, fit_none_of_these
@@ -16,12 +17,6 @@ from training.recipe import Calibrating
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
-
-
-def honest_logits(count, classes=10):
-    """Logits, and labels drawn from their own softmax."""
-    logits = torch.randn(count, classes) * 3
-    return logits, torch.multinomial(logits.softmax(-1), 1)[:, 0]
 
 
 def calibrate(logits, labels, counts=None):

@@ -124,7 +124,7 @@ def test_all_that_is_left_out_is_counted_and_the_run_is_named(evaluated, blots, 
     assert (summary["images"], summary["unrelated"]["images"], summary["per_class"][0]["name"]) == (5, 4, "green")
     assert (summary["model"], summary["data"], summary["date"]) == (blot_model.name, "data", str(datetime.date.today()))
     assert summary["top1"]["low"] < 0.6 < summary["top1"]["value"] == 1
-    assert "2 of a class that the model does not know" in (tmp_path / "out" / "report.html").read_text()
+    assert "of a class that the model does not know (2)" in (tmp_path / "out" / "report.html").read_text()
 
 
 def test_a_heads_own_folder_is_cross_validated_and_an_excerpt_is_refused(evaluated, blots, head_model, tmp_path):

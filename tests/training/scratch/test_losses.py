@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from tests.logits import honest_logits
 from training.scratch.cutmix import cutmix
 from training.scratch.focal_loss import focal_loss
 from training.scratch.optimizers import orthogonalise
@@ -15,12 +16,6 @@ from training.scratch.synthetic_outliers import synthetic_outliers
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
-
-
-def honest_logits(count, classes=10):
-    """Logits, and labels drawn from their own softmax."""
-    logits = torch.randn(count, classes) * 3
-    return logits, torch.multinomial(logits.softmax(-1), 1)[:, 0]
 
 
 @pytest.mark.parametrize("soft", [False, True])
