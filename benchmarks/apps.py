@@ -36,10 +36,14 @@ class App:
         return json.loads(result.removeprefix("data:"))["output"]["data"][0]
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextmanager
 def running(module: str, model: Path | None = None) -> Iterator[App]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with tempfile.TemporaryDirectory() as temp:
         variables = os.environ | {"GRADIO_SERVER_PORT": str(port), "TMPDIR": temp, "HOWSURE_MODEL": str(model or "")}
         command, app = [sys.executable, "-m", module], App(port)

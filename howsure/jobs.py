@@ -8,7 +8,6 @@ from howsure.reports.evaluation import write_report
 from howsure.reports.markup import REPORT_FILE
 from model.bundle.storage import load_bundle
 from model.device import pick_device
-from model.errors import UserError
 from model.text import printable
 from training.command import advice, headline, train_command
 from training.console import ConsoleProgress
@@ -20,6 +19,7 @@ from training.evaluation import evaluating
 from training.evaluation.summary import Summary
 from training.pretrained.making import make_pretrained
 from training.recipe import PretrainedRecipe, load_recipe
+from training.run import require_folder
 
 
 def train(
@@ -46,7 +46,7 @@ def train(
 def audit(source: str, out: Path, overrides: Sequence[str], device: str | None) -> str:
     recipe, process, progress = load_recipe("pretrained", overrides), Process(pick_device(device)), ConsoleProgress()
     assert isinstance(recipe, PretrainedRecipe)
-    _require_folder(out)
+    require_folder(out)
     made = make_pretrained(load_training_set(source, None, recipe, progress, with_test=True), recipe, process, progress)
     assert made
     return _written(made[1], source, out)
@@ -54,7 +54,7 @@ def audit(source: str, out: Path, overrides: Sequence[str], device: str | None) 
 
 def evaluate(source: str, out: Path, model: str | None, unrelated: str | None, device: str | None) -> Summary:
     bundle, chosen, name = load_bundle(model), pick_device(device), source_name(model) if model else "shipped"
-    _require_folder(out)
+    require_folder(out)
     result = evaluating.evaluate(bundle, name, source, unrelated, chosen, ConsoleProgress())
     out.mkdir(parents=True, exist_ok=True)
     evaluating.write_summary(result.summary, out)
@@ -66,8 +66,3 @@ def _written(found: Audit, source: str, folder: Path) -> str:
     counts = write_audit(found, source_name(source), folder)
     listed = ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) or "none"
     return f"Audit findings: {listed}. Wrote {printable(str(folder / REPORT_FILE))}"
-
-
-def _require_folder(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out} is a file; --out takes a folder")

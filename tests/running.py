@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ import httpx
 import pytest
 import torch
 
+from benchmarks.apps import free_port
 from model.bundle.storage import load_bundle
 from training.distributed import Process
 from training.progress import Progress
@@ -53,11 +53,6 @@ def train_tiny(source, out, *settings, recipe="quick", unrelated=None, progress=
     chosen = load_recipe(recipe, [*TINY * (recipe == "quick"), *settings])
     train(chosen, str(source), out, unrelated and str(unrelated), Process(torch.device(device)), progress or Progress())
     return load_bundle(out)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @dataclass

@@ -13,7 +13,7 @@ from model.classifier import Classifier
 from model.errors import UserError
 from training.calibration.fitting import calibrate, held_out_figures
 from training.calibration.none_of_these import Outliers
-from training.data.manifest import Manifest, Reason, Row, counted_once, hashes_to_keep
+from training.data.manifest import Manifest, Row, counted_once, hashes_to_keep
 from training.data.splits import position
 from training.data.training_set import labels_of
 from training.evaluation.scoring import score_rows
@@ -82,8 +82,7 @@ def recalibrate(
 def _usable(manifest: Manifest, rows: list[Row], bundle: Bundle) -> list[Row]:
     """Less what the network trained on, and less the test images of the folder that it trained on."""
     trained, origin = trained_on(bundle, rows), bundle.metadata.origin
-    manifest.leave_out(Reason.SEEN, [(row.file, "") for row, out in zip(rows, trained, strict=True) if out], named=0)
-    kept = [row for row, out in zip(rows, trained, strict=True) if not out]
+    kept = manifest.without_seen(rows, trained)
     if kept and rows[0].split == "train" and manifest.of("test"):
         return manifest.apart_from(kept, manifest.of("test"))
     if kept and rows[0].split != "unrelated" and trained.any():

@@ -55,11 +55,15 @@ def train(
     return Trained(bundle.metadata, audit, small)
 
 
+def require_folder(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file; --out takes a folder")
+
+
 @contextmanager
 def claimed(out: Path) -> Iterator[None]:
     """Holds a folder for one run. The lock dies with its process, and a run that wrote nothing leaves nothing."""
-    if out.exists() and not out.is_dir():
-        raise UserError(f"{out} is a file; --out takes a folder")
+    require_folder(out)
     created = [folder for folder in (out, *out.parents) if not folder.exists()]
     out.mkdir(parents=True, exist_ok=True)
     lock = FileLock(out / LOCK_FILE)

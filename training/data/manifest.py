@@ -101,6 +101,12 @@ class Manifest:
         self.leave_out(Reason.OTHER_SPLIT, copies)
         return [row for row in rows if row.group not in taken]
 
+    def without_seen(self, rows: Sequence[Row], seen: Iterable[bool]) -> list[Row]:
+        """Less the rows that `seen` flags. They are counted, and too many to name."""
+        flagged = list(zip(rows, seen, strict=True))
+        self.leave_out(Reason.SEEN, [(row.file, "") for row, out in flagged if out], named=0)
+        return [row for row, out in flagged if not out]
+
     def counts(self) -> dict[Reason, int]:
         return dict(Counter(item.reason for item in self.left_out))
 

@@ -50,8 +50,7 @@ def unseen(manifest: Manifest, rows: Sequence[Row], bundle: Bundle) -> list[Row]
     """Less all that the model trained or calibrated on, and with near-copies counted once."""
     seen = seen_in(rows, np.concatenate([bundle.seen.trained, bundle.seen.calibrated]))
     seen |= _by_sample(bundle.metadata, rows)
-    manifest.leave_out(Reason.SEEN, [(row.file, "") for row, out in zip(rows, seen, strict=True) if out], named=0)
-    new = manifest.without_conflicts([row for row, out in zip(rows, seen, strict=True) if not out])
+    new = manifest.without_conflicts(manifest.without_seen(rows, seen))
     counted = counted_once(new)
     kept = set(map(id, counted))
     manifest.leave_out(Reason.COPY, [(row.file, "") for row in new if id(row) not in kept], named=0)
