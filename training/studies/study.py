@@ -20,6 +20,7 @@ class PairSpec(Record):
     name: str
     on: dict[str, Any] = {}
     off: dict[str, Any] = {}
+    together: bool = False  # several settings are meant to change at once
 
 
 class StudySpec(Record):
@@ -85,10 +86,10 @@ def load_study(name: str, seeds: list[int] | None = None) -> Study:
         differing = variants[on].differences(variants[off])
         inherited = {f"polish.{key}" for key in differing if key.startswith(("augmentation.", "loss."))}
         settings = [key for key in differing if key not in inherited - set(flatten(pair.on) | flatten(pair.off))]
-        if len(settings) != 1:
+        if not settings or (len(settings) > 1 and not pair.together):
             changes = ", ".join(settings) or "nothing"
             raise UserError(f"study {name}: pair '{pair.name}' must change exactly one setting, and changes {changes}")
-        pairs.append(Pair(pair.name, settings[0], on, off))
+        pairs.append(Pair(pair.name, ", ".join(settings), on, off))
     for label, changes_of_run in spec.also.items():
         variant(label, changes_of_run)
     chosen = [

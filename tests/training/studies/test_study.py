@@ -51,6 +51,11 @@ def test_a_pair_must_change_exactly_one_setting(tmp_path, off, cause):
         load_study(written(tmp_path, f'[[pairs]]\nname = "x"\noff = {{ {off} }}'))
 
 
+def test_a_pair_may_change_several_settings_where_it_says_so():
+    (pair,) = load_study("method").pairs
+    assert pair.setting == "augmentation.cutmix, loss.gamma, network.squeeze_excitation"
+
+
 def test_a_setting_that_the_polish_inherits_counts_once(tmp_path):
     def study_of_best(off):
         (tmp_path / "study.toml").write_text(f'recipe = "best"\n[[pairs]]\nname = "x"\noff = {{ {off} }}')
