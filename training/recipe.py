@@ -22,6 +22,9 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Labels(Record):
     groups: dict[str, tuple[str, ...]] = {}
     near_copies: bool = True
+    label: str | None = None  # a column of the label table, or a pattern whose group is read from the path
+    subject: str | None = None  # the same, or `folder`, or `none`
+    exclude: tuple[str, ...] = ()
 
 
 class Data(Labels):

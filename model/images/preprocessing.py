@@ -14,7 +14,7 @@ Pixels = NDArray[np.uint8]  # (side, side, 3), or a stack of those
 
 
 class Preprocessing(Record):
-    size: int = Field(ge=8, le=224)
+    size: int = Field(ge=8, le=518)
     views: Literal[1, 2, 6]
     # The part that is kept has the picture's aspect ratio to this power: 0 is a centre square, 1 the whole picture.
     squash: float = Field(default=0.5, ge=0, le=1)

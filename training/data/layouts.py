@@ -13,6 +13,7 @@ from model.text import printable
 from training.data.label_file import NoLabelColumns, path_key, read_labels
 from training.data.sources import DOWNLOADS, LABEL_FILE, File, list_files
 from training.progress import Progress
+from training.recipe import Labels
 
 SPLIT_WORDS = {
     "train": "train(ing)?",
@@ -30,6 +31,7 @@ class Entry(NamedTuple):
     file: File
     split: str  # train, val, test or unrelated
     label: str  # empty where it has none
+    subject: str = ""  # the name that the user gave it, if any
 
 
 def match_key(name: str) -> str:
@@ -37,7 +39,7 @@ def match_key(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold().replace("_", " ").strip()
 
 
-def list_entries(source: str, progress: Progress, known: Collection[str] = ()) -> list[Entry]:
+def list_entries(source: str, settings: Labels, progress: Progress, known: Collection[str] = ()) -> list[Entry]:
     """A source with no splits is all `train`. `known` classes are never taken for a wrapping folder."""
     files, keys = _with_listed_labels(list_files(source), progress), set(map(match_key, known))
     depth = 0
@@ -150,7 +152,7 @@ def _with_one_spelling(entries: list[Entry], progress: Progress) -> list[Entry]:
         names |= dict.fromkeys(twins, printable(unicodedata.normalize("NFC", twins[0])))
         if len(twins) > 1:
             progress.note(f"{' and '.join(map(repr, twins))} are taken as one class")
-    return [Entry(file, split, names[label]) for file, split, label in entries]
+    return [entry._replace(label=names[entry.label]) for entry in entries]
 
 
 def _with_listed_labels(files: list[File], progress: Progress) -> list[File]:

@@ -136,7 +136,7 @@ def build_manifest(
             failures.append((entry.file, str(found)))
         else:
             perceptual = found.perceptual if near_copies else exact_hash(found.digest)
-            readable.append(Row(*entry, found.digest, perceptual, found.area, 0))
+            readable.append(Row(*entry[:3], found.digest, perceptual, found.area, 0))
     manifest.leave_out(Reason.UNREADABLE, failures, named=None)
     groups = group_numbers(hashes_of(readable)).tolist()
     manifest.rows = [Row(*row[:-1], group) for row, group in zip(readable, groups, strict=True)]

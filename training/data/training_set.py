@@ -30,7 +30,7 @@ class TrainingSet:
 
 def list_classes(source: str, recipe: AnyRecipe, progress: Progress) -> tuple[list[Entry], list[str]]:
     """Tells what it found, or refuses it, before anything is decoded."""
-    entries = list_entries(source, progress)
+    entries = list_entries(source, recipe.data, progress)
     present = {match_key(entry.label) for entry in entries}
     if missing := [
         name for members in recipe.data.groups.values() for name in members if match_key(name) not in present

@@ -13,6 +13,7 @@ from training.data.manifest import Manifest, Reason, Row, build_manifest, counte
 from training.data.near_copies import among
 from training.evaluation.metrics import Flags
 from training.progress import Progress
+from training.recipe import Labels
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ def manifest_for(
     """Under the model's classes. With `prefer_test`, a labelled test split is all that is read of the source."""
     data, classes = metadata.origin.data, metadata.classes
     known = [*classes, *(name for members in data.groups.values() for name in members)]
-    entries = relabelled(list_entries(source, progress, known), data.groups, classes)
+    entries = relabelled(list_entries(source, Labels(), progress, known), data.groups, classes)
     if not {entry.label for entry in entries} & set(classes):
         listed = ", ".join(classes[:12]) + ", ..." * (len(classes) > 12)
         raise UserError(f"{source} has no images of the model's classes ({listed}); {EXPECTED}")
