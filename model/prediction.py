@@ -84,18 +84,18 @@ def verdict_of(top: float, none: float, set_size: int) -> Verdict:
     return Verdict.CONFIDENT if set_size == 1 and top >= SURE else Verdict.UNCERTAIN
 
 
-def predictions(judgement: Judgement, metadata: Metadata) -> list[Prediction]:
+def predictions(judgement: Judgement, metadata: Metadata, top: int = TOP) -> list[Prediction]:
     names, order = metadata.classes, judgement.closed.argsort(dim=-1, descending=True, stable=True)
-    chances = judgement.probabilities.gather(1, order[:, :TOP]).tolist()
+    chances = judgement.probabilities.gather(1, order[:, :top]).tolist()
     rows = zip(order.numpy(), judgement.in_set.gather(1, order).numpy(), chances, strict=True)
     return [
         Prediction(
             verdict=verdict,
             prediction_set=[names[number] for number in ranked[kept]],
             none_of_these=none,
-            top=[ClassProbability(label=names[k], probability=p) for k, p in zip(ranked, top, strict=False)],
+            top=[ClassProbability(label=names[k], probability=p) for k, p in zip(ranked, first, strict=False)],
         )
-        for (ranked, kept, top), none, verdict in zip(
+        for (ranked, kept, first), none, verdict in zip(
             rows, judgement.none_of_these.tolist(), judgement.verdicts, strict=True
         )
     ]
