@@ -51,7 +51,8 @@ class Classifier:
         return cls(load_bundle(folder), chosen)
 
     def pixels(self, image: ImageInput) -> Pixels:
-        return self.metadata.preprocessing.pixels(read_image(image))
+        preprocessing = self.metadata.preprocessing
+        return preprocessing.pixels(read_image(image, preprocessing.size))
 
     def predict(self, path: ImageInput) -> Prediction:
         """Takes a path, bytes, an open file, a PIL image or an RGB array. Raises `UnreadableImage` with the cause."""
@@ -59,7 +60,8 @@ class Classifier:
 
     def predict_many(self, images: Iterable[ImageInput]) -> list[Prediction]:
         """In order. Raises `UnreadableImage` at the first that cannot be read, and names it."""
-        if isinstance(images, str | bytes | os.PathLike) or getattr(images, "ndim", 4) != 4 or hasattr(images, "seek"):
+        one_array = getattr(images, "ndim", 1) not in (1, 4)  # a column of paths has one axis, a stack of pictures four
+        if isinstance(images, str | bytes | os.PathLike) or one_array or hasattr(images, "seek"):
             raise TypeError("predict_many takes a list of images; give one image to predict")
 
         def named(image: ImageInput, name: object) -> Pixels:

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
-# Pictures shrink to no less than this on their short side: ample for the largest network input and for display.
+# Pictures shrink to no less than this on their short side: ample for display and for most networks.
 KEPT_SIDE = 336
 UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -23,7 +23,7 @@ FLOAT_SLACK = 1.1  # resampling overshoots a range a little
 NEARLY_WHITE = 240
 
 
-def as_shown(image: Image.Image) -> Image.Image:
+def as_shown(image: Image.Image, side: int = KEPT_SIDE) -> Image.Image:
     """A new RGB picture with no metadata. `image` is left as it is."""
     image.load()
     profile, turn = image.info.get("icc_profile"), _turn(image)
@@ -34,7 +34,7 @@ def as_shown(image: Image.Image) -> Image.Image:
     elif image.mode not in ("RGB", "CMYK", "L"):
         image = image.convert("RGB")
     # The second term bounds the long side of a ribbon, whose short side may be a single pixel.
-    factor = max(min(image.size) // KEPT_SIDE, math.ceil(max(image.size) / (24 * KEPT_SIDE)))
+    factor = max(min(image.size) // side, math.ceil(max(image.size) / (24 * side)))
     if turn is not None:
         image = image.transpose(turn)
     if factor > 1:

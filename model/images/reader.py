@@ -4,7 +4,8 @@ import io
 import os
 import threading
 import warnings
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import BinaryIO
 
 import numpy as np
@@ -34,17 +35,22 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # remarks on odd metadata
 
 
-def read_image(source: ImageInput) -> Image.Image:
-    """Decode by content, whatever the name. Raises `UnreadableImage` with the cause."""
+def read_image(source: ImageInput, side: int = KEPT_SIDE) -> Image.Image:
+    """Decode by content, whatever the name. Raises `UnreadableImage` with the cause.
+
+    A large picture shrinks, but its short side stays at least `side`, and at least `KEPT_SIDE`.
+    """
+    side = max(side, KEPT_SIDE)
     if isinstance(source, str | os.PathLike):
-        return _read_path(source)
+        with opened(source) as file:
+            return _read(file, side)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _read(io.BytesIO(source))
+        return _read(io.BytesIO(source), side)
     if isinstance(source, np.ndarray):
-        return as_shown(_from_array(source))
+        return as_shown(_from_array(source), side)
     if isinstance(source, Image.Image):
         try:
-            return as_shown(source)
+            return as_shown(source, side)
         except OSError as error:
             raise UnreadableImage(DAMAGED) from error
     if isinstance(source, io.TextIOBase):
@@ -53,7 +59,7 @@ def read_image(source: ImageInput) -> Image.Image:
         hint = "; give several to predict_many" * isinstance(source, list | tuple)
         kinds = "a path, bytes, an open file, a PIL image or an RGB array"
         raise TypeError(f"an image is {kinds}, not {type(source).__name__}{hint}")
-    return _read(source if source.seekable() else io.BytesIO(source.read(MAX_BYTES + 1)))
+    return _read(source if source.seekable() else io.BytesIO(source.read(MAX_BYTES + 1)), side)
 
 
 def _from_array(values: np.ndarray) -> Image.Image:
@@ -62,17 +68,19 @@ def _from_array(values: np.ndarray) -> Image.Image:
     return Image.fromarray(values)
 
 
-def _read_path(path: str | os.PathLike[str]) -> Image.Image:
+@contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Raises `UnreadableImage` with the cause, and never waits on a pipe."""
     try:
         if not os.path.isfile(path) and os.path.exists(path):
             raise UnreadableImage("not a regular file")
         with open(path, "rb") as file:
-            return _read(file)
+            yield file
     except OSError as error:
         raise UnreadableImage(str(error.strerror).lower()) from error
 
 
-def _read(file: BinaryIO) -> Image.Image:
+def _read(file: BinaryIO, side: int) -> Image.Image:
     length = file.seek(0, os.SEEK_END)
     if length == 0:
         raise UnreadableImage("the file is empty")
@@ -81,7 +89,7 @@ def _read(file: BinaryIO) -> Image.Image:
     if lacks_boxes(file, length):
         raise UnreadableImage(DAMAGED)
     try:
-        return _decode(file)
+        return _decode(file, side)
     except Image.DecompressionBombError as error:
         raise OversizedImage(TOO_MANY_PIXELS) from error
     except Exception as error:  # decoders raise most of the built-in types on a damaged file
@@ -89,7 +97,7 @@ def _read(file: BinaryIO) -> Image.Image:
     file.seek(0)
     content = file.read()
     try:
-        picture = mended(content, lambda repaired: _decode(io.BytesIO(repaired)))
+        picture = mended(content, lambda repaired: _decode(io.BytesIO(repaired), side))
     except Exception:
         picture = None
     if picture is None:
@@ -97,8 +105,8 @@ def _read(file: BinaryIO) -> Image.Image:
     return picture
 
 
-def _decode(file: BinaryIO) -> Image.Image:
+def _decode(file: BinaryIO, side: int) -> Image.Image:
     image = Image.open(file, formats=FORMATS)
     with _large_decode if image.width * image.height > LARGE_PIXELS else nullcontext():
-        image.draft(None, (KEPT_SIDE, KEPT_SIDE))  # JPEG decodes at a half, a quarter or an eighth of the size
-        return as_shown(image)
+        image.draft(None, (side, side))  # JPEG decodes at a half, a quarter or an eighth of the size
+        return as_shown(image, side)

@@ -202,7 +202,7 @@ def test_a_white_drawing_on_a_clear_ground_is_laid_on_black():
 def test_a_large_decode_takes_its_turn_by_its_declared_size(monkeypatch):
     held = []
     monkeypatch.setattr(reader, "LARGE_PIXELS", 10**6)
-    monkeypatch.setattr(reader, "as_shown", lambda image: held.append((image.width, reader._large_decode.locked())))
+    monkeypatch.setattr(reader, "as_shown", lambda image, _: held.append((image.width, reader._large_decode.locked())))
     read_image(encoded(PHOTO.resize((1400, 1400)), "JPEG", progressive=True))
     assert held == [(350, True)]
 
@@ -215,3 +215,9 @@ def test_awkward_files_from_real_tools_are_read_or_refused_for_their_true_cause(
     for file in (real_data / "awkward" / "refuse-or-read").iterdir():
         with pytest.raises(UnreadableImage, match="unsupported"):
             read_image(file)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "BMP"])
+def test_a_picture_stays_as_large_as_is_asked(kind):
+    content = encoded(PHOTO.resize((1800, 1400)), kind)
+    assert [read_image(content, side).height for side in (32, 336, 518)] == [350, 350, 700]
