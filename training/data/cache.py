@@ -4,15 +4,23 @@ import hashlib
 import os
 import sqlite3
 import zlib
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import PIL
 
 from training.progress import Progress
 
-CACHE_VERSION = 2  # raise it when the reader, the preprocessing or the hashes change what a file gives
+CACHE_VERSION = 3  # raise it when the reader, the preprocessing or the hashes change what a file gives
+MAX_CACHE_BYTES = 2 * 10**9
+WAIT_SECONDS = 2  # for another process to finish writing
+# What says nothing against the file. Any other fault is damage.
+PASSING = ("BUSY", "LOCKED", "FULL", "READONLY", "CANTOPEN", "IOERR", "PERM", "NOMEM", "PROTOCOL")
+FAULTS = (OSError, sqlite3.Error, UnicodeDecodeError)  # SQLite quotes a damaged schema in its message
+USED_BYTES = """SELECT (page_count - freelist_count) * page_size
+    FROM pragma_page_count(), pragma_freelist_count(), pragma_page_size()"""
+DROP_OLDEST = "DELETE FROM kept WHERE rowid IN (SELECT rowid FROM kept ORDER BY rowid LIMIT 64)"
 
 
 def cache_folder() -> Path:
@@ -25,47 +33,50 @@ def cache_key(kind: str, content: bytes) -> bytes:
 
 
 class Cache:
-    """A damaged value reads as a missing one, and a full disk stops the writing but not the run."""
+    """A damaged value reads as a missing one. After any other fault the run goes on without the cache."""
 
     def __init__(self, progress: Progress) -> None:
-        self._path = cache_folder() / "decoded" / f"cache-{CACHE_VERSION}.sqlite"
-        self._progress, self._writable = progress, True
+        self._path, self._progress = cache_folder() / "decoded" / f"cache-{CACHE_VERSION}.sqlite", progress
         self._database: sqlite3.Connection | None = None
-        try:
+        with self._forgiving():
             self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds thumbnails of private photos
-            self._database = sqlite3.connect(self._path, timeout=60)
+            for version in range(CACHE_VERSION):
+                with suppress(OSError):
+                    self._path.with_name(f"cache-{version}.sqlite").unlink()
+            self._database = sqlite3.connect(self._path, timeout=WAIT_SECONDS)
             self._database.execute("PRAGMA synchronous = OFF")
             self._database.execute("CREATE TABLE IF NOT EXISTS kept (key BLOB PRIMARY KEY, value BLOB, crc INTEGER)")
-        except (OSError, sqlite3.Error) as error:
-            self._fail(error)
 
     def get(self, key: bytes) -> bytes | None:
-        try:
-            row = self._database and self._database.execute("SELECT * FROM kept WHERE key = ?", (key,)).fetchone()
-        except sqlite3.Error as error:
-            self._fail(error)
-            return None
-        return row[1] if row and isinstance(row[1], bytes) and zlib.crc32(key + row[1]) == row[2] else None
+        if self._database:
+            with self._forgiving():
+                row = self._database.execute("SELECT value, crc FROM kept WHERE key = ?", (key,)).fetchone()
+                if row and isinstance(row[0], bytes) and zlib.crc32(key + row[0]) == row[1]:
+                    return row[0]
+        return None
 
     def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
-        if self._database and self._writable:
-            try:
-                with self._database:
-                    rows = [(key, value, zlib.crc32(key + value)) for key, value in items]
-                    self._database.executemany("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", rows)
-            except sqlite3.Error as error:
-                self._fail(error)
+        """Where the cache is full, the oldest values make room."""
+        if self._database and (rows := [(key, value, zlib.crc32(key + value)) for key, value in items]):
+            with self._forgiving(), self._database as database:
+                database.executemany("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", rows)
+                while database.execute(USED_BYTES).fetchone()[0] > MAX_CACHE_BYTES:
+                    if not database.execute(DROP_OLDEST).rowcount:
+                        break
 
     def close(self) -> None:
         if self._database:
             self._database.close()
         self._database = None
 
-    def _fail(self, error: Exception) -> None:
-        if self._writable:
+    @contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except FAULTS as error:
             self._progress.note(f"the cache in {self._path.parent} cannot be used ({error}); going on without it")
-        self._writable = False
-        if type(error) is sqlite3.DatabaseError:  # damaged, so the next run starts a new one
             self.close()
-            with suppress(OSError):
-                self._path.unlink()
+            code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+            if not isinstance(error, OSError) and not code.startswith(PASSING):
+                with suppress(OSError):
+                    self._path.unlink()  # so that the next run starts a new one

@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from model.bundle.storage import HASH_BYTES
 from model.errors import UnreadableImage, UserError
+from model.images.appearance import KEPT_SIDE
 from model.images.prefetch import DECODERS, prefetched
 from model.images.preprocessing import Preprocessing
+from model.images.reader import read_image
 from training.data.cache import Cache, cache_key
 from training.data.near_copies import perceptual_hash
 from training.data.sources import File
@@ -37,7 +40,7 @@ def identify(
 
     def read(job: tuple[int, bytes | None]) -> tuple[Identity, bytes | None]:
         picture = files[job[0]].picture()
-        digest = hashlib.blake2b(repr(picture.size).encode() + picture.tobytes(), digest_size=16).digest()
+        digest = _digest(picture)
         pixels = preprocessing.pixels(picture).tobytes() if preprocessing.size <= MAX_CACHED_SIDE else None
         return Identity(digest, perceptual_hash(picture) or exact_hash(digest), picture.width * picture.height), pixels
 
@@ -45,8 +48,7 @@ def identify(
     with closing(Cache(progress)) as cache:
         jobs = []
         for number, file in enumerate(files):
-            stamp = file.stamp()
-            key = cache_key("identity", stamp[0]) if stamp else None
+            key = _identity_key(file)
             if key and (packed := cache.get(key)):
                 found[number] = Identity(*PACKED.unpack(packed))
             else:
@@ -56,7 +58,7 @@ def identify(
                 kept = []
                 for (number, key), result in batch:
                     found[number] = result if isinstance(result, UnreadableImage) else result[0]
-                    if key and not isinstance(result, UnreadableImage):
+                    if key and not isinstance(result, UnreadableImage) and key == _identity_key(files[number]):
                         identity, pixels = result
                         kept += [(key, PACKED.pack(*identity))]
                         kept += [(_pixel_key(identity.digest, preprocessing), pixels)] if pixels else []
@@ -73,24 +75,39 @@ def exact_hash(digest: bytes) -> bytes:
 def pixel_batches(
     images: Sequence[tuple[File, bytes]], preprocessing: Preprocessing, size: int, progress: Progress
 ) -> Iterator[Tensor]:
-    """(N, S, S, 3) bytes for files with their digests, in order."""
+    """(N, S, S, 3) bytes for files with their digests, in order. Each is of the picture with that digest."""
     side = preprocessing.size
 
     def read(job: tuple[File, bytes, bytes | None]) -> bytes:
-        return job[2] or preprocessing.pixels(job[0].picture()).tobytes()
+        file, digest, cached = job
+        if cached:
+            return cached
+        picture = read_image(content := file.read())
+        if _digest(picture) != digest:
+            raise UnreadableImage("it holds another picture")
+        return preprocessing.pixels(read_image(content, side) if side > KEPT_SIDE else picture).tobytes()
 
     with closing(Cache(progress)) as cache:
-        keyed = ((file, _pixel_key(digest, preprocessing)) for file, digest in images)
-        jobs = ((file, key, cache.get(key)) for file, key in keyed)
+        jobs = ((file, digest, cache.get(_pixel_key(digest, preprocessing))) for file, digest in images)
         for batch in prefetched(read, jobs, size, _pace([file for file, _ in images])[1]):
             joined, new = bytearray(), []
-            for (file, key, cached), pixels in batch:
+            for (file, digest, cached), pixels in batch:
                 if isinstance(pixels, UnreadableImage):
                     raise UserError(f"{file.name} changed while it was in use ({pixels}); run the command again")
                 joined += pixels
-                new += [(key, pixels)] if not cached and side <= MAX_CACHED_SIDE else []
+                new += [(_pixel_key(digest, preprocessing), pixels)] if not cached and side <= MAX_CACHED_SIDE else []
             cache.put(new)
             yield torch.from_numpy(np.frombuffer(joined, np.uint8).reshape(-1, side, side, 3))
+
+
+def _digest(picture: Image.Image) -> bytes:
+    return hashlib.blake2b(repr(picture.size).encode() + picture.tobytes(), digest_size=16).digest()
+
+
+def _identity_key(file: File) -> bytes | None:
+    """Taken before and after reading, as what was read belongs under it only if the two agree."""
+    stamp = file.stamp()
+    return cache_key("identity", stamp[0]) if stamp else None
 
 
 def _pixel_key(digest: bytes, preprocessing: Preprocessing) -> bytes:

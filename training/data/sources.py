@@ -14,7 +14,7 @@ from model.errors import OversizedImage, UnreadableImage, UserError
 from model.images.file_formats import SUFFIX
 from model.images.finding import find_images, holds_image, is_clutter
 from model.images.preprocessing import Pixels
-from model.images.reader import MAX_BYTES, TOO_MANY_BYTES, read_image
+from model.images.reader import MAX_BYTES, TOO_MANY_BYTES, opened, read_image
 from training.data.cache import cache_folder
 
 DOWNLOADS = ("cifar10", "cifar100")
@@ -40,12 +40,17 @@ class File(NamedTuple):
     parts: tuple[str, ...]  # its folders and its own name, within the source
     content: ZipMember | Pixels | UnreadableImage | None = None  # None for a file on disk, at `name`
 
-    def picture(self) -> Image.Image:
+    def read(self) -> bytes | Pixels:
+        """What it holds at this moment."""
         if isinstance(self.content, UnreadableImage):
             raise self.content
-        if isinstance(self.content, ZipMember):
-            return read_image(self.content.read())
-        return read_image(self.name if self.content is None else self.content)
+        if self.content is None:
+            with opened(self.name) as file:
+                return file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES + 1))
+        return self.content.read() if isinstance(self.content, ZipMember) else self.content
+
+    def picture(self) -> Image.Image:
+        return read_image(self.name if self.content is None else self.read())
 
     def stamp(self) -> tuple[bytes, int] | None:
         """Something that changes whenever the file does, and its size."""
@@ -59,9 +64,10 @@ class File(NamedTuple):
         except OSError:
             return None
         # The change time catches a file that was replaced with its date kept.
-        facts = (os.path.abspath(self.name), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        facts = (os.path.abspath(self.name), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if self.content:
-            return repr((facts, self.content.info.header_offset)).encode(), self.content.info.file_size
+            info = self.content.info
+            return repr((facts, info.header_offset, info.CRC)).encode(), info.file_size
         return repr(facts).encode(), status.st_size
 
 
