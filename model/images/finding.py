@@ -1,7 +1,7 @@
 """Finding the images in a folder as people really keep one."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -10,7 +10,10 @@ from PIL import Image
 from model.images.file_formats import SUFFIX
 from model.images.reader import FORMATS
 
-CLUTTER = frozenset({"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"})
+CLUTTER = frozenset(
+    {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "system volume information", "lost+found"}
+    | {"$recycle.bin", "#recycle", "@recycle", "#snapshot", "@recently-snapshot"}
+)
 
 
 class Found(NamedTuple):
@@ -23,12 +26,12 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in CLUTTER
 
 
-def find_images(folder: str | os.PathLike[str], also: Collection[str] = ()) -> Iterator[Found]:
-    """Files at any depth, by name, that are named as an image, hold one, or have a name in `also`."""
+def find_images(folder: str | os.PathLike[str], also: tuple[str, ...] = ()) -> Iterator[Found]:
+    """Files at any depth, by name, that are named as an image, hold one, or end in one of `also`."""
     return _walk(os.fspath(folder), also, ())
 
 
-def _walk(folder: str, also: Collection[str], ancestors: tuple[str, ...]) -> Iterator[Found]:
+def _walk(folder: str, also: tuple[str, ...], ancestors: tuple[str, ...]) -> Iterator[Found]:
     real = os.path.realpath(folder)
     if any(Path(ancestor).is_relative_to(real) for ancestor in ancestors):
         yield Found(folder, "a symbolic link loop")
@@ -44,7 +47,9 @@ def _walk(folder: str, also: Collection[str], ancestors: tuple[str, ...]) -> Ite
             yield Found(entry.path, "a symbolic link that loops or leads nowhere")
         elif entry.is_dir():
             yield from _walk(entry.path, also, (*ancestors, real))
-        elif SUFFIX.search(entry.name) or entry.name.lower() in also or (entry.is_file() and holds_image(entry.path)):
+        elif SUFFIX.search(entry.name) or (
+            entry.is_file() and (entry.name.lower().endswith(also) or holds_image(entry.path))
+        ):
             yield Found(entry.path)
 
 

@@ -1,10 +1,11 @@
-"""A second try for a JPEG or PNG whose flaw lies beside its pixels."""
+"""Telling a JPEG or PNG whose flaw lies beside its pixels, which is read, from one that lacks a part of them."""
 
 import re
 import struct
 import zlib
 from collections.abc import Callable, Iterator
 
+import numpy as np
 from PIL import Image, ImageChops
 
 MAX_MISSING = 0.03  # of a JPEG's area
@@ -26,6 +27,20 @@ def mended(content: bytes, decode: Decoder) -> Image.Image | None:
         picture = decode(scans + END)
         return picture if _differ_little(picture, decode(scans + FILLER + END)) else None
     return None
+
+
+def may_be_cut(jpeg: Image.Image) -> bool:
+    """Where its data meets an end marker early, a JPEG decodes without a word: grey to the end, or blurred."""
+    corner = np.atleast_1d(np.asarray(jpeg.getpixel((jpeg.width - 1, jpeg.height - 1))))
+    return "progressive" in jpeg.info or bool((abs(corner - 128) <= 1).all())
+
+
+def is_cut(jpeg: bytes, progressive: bool, decode: Decoder) -> bool:
+    """Whether more data before the end marker would change a real part of the picture."""
+    if progressive and _through_last_scan(jpeg):  # at worst it lacks the finest detail
+        return False
+    scans = jpeg[: jpeg.rfind(END)]
+    return not _differ_little(decode(scans + END), decode(scans + FILLER + END))
 
 
 def _needed_chunks(png: bytes) -> Iterator[bytes]:

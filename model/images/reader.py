@@ -15,7 +15,7 @@ from PIL import Image, PngImagePlugin, UnidentifiedImageError
 from model.errors import OversizedImage, UnreadableImage
 from model.images.appearance import KEPT_SIDE, as_shown
 from model.images.file_formats import DAMAGED, FORMATS, lacks_boxes, why_unidentified
-from model.images.mending import mended
+from model.images.mending import is_cut, may_be_cut, mended
 
 MAX_BYTES = 50_000_000
 MAX_PIXELS = 250_000_000
@@ -88,8 +88,20 @@ def _read(file: BinaryIO, side: int) -> Image.Image:
         raise OversizedImage(TOO_MANY_BYTES)
     if lacks_boxes(file, length):
         raise UnreadableImage(DAMAGED)
+
+    def decode(content: bytes) -> Image.Image:
+        return _decode(Image.open(io.BytesIO(content), formats=FORMATS), side)
+
     try:
-        return _decode(file, side)
+        image = Image.open(file, formats=FORMATS)
+        shown = _decode(image, side)
+        if image.format in ("JPEG", "MPO") and may_be_cut(image):
+            file.seek(0)
+            if is_cut(file.read(), "progressive" in image.info, decode):
+                raise UnreadableImage(DAMAGED)
+        return shown
+    except UnreadableImage:
+        raise
     except Image.DecompressionBombError as error:
         raise OversizedImage(TOO_MANY_PIXELS) from error
     except Exception as error:  # decoders raise most of the built-in types on a damaged file
@@ -97,7 +109,7 @@ def _read(file: BinaryIO, side: int) -> Image.Image:
     file.seek(0)
     content = file.read()
     try:
-        picture = mended(content, lambda repaired: _decode(io.BytesIO(repaired), side))
+        picture = mended(content, decode)
     except Exception:
         picture = None
     if picture is None:
@@ -105,8 +117,7 @@ def _read(file: BinaryIO, side: int) -> Image.Image:
     return picture
 
 
-def _decode(file: BinaryIO, side: int) -> Image.Image:
-    image = Image.open(file, formats=FORMATS)
+def _decode(image: Image.Image, side: int) -> Image.Image:
     with _large_decode if image.width * image.height > LARGE_PIXELS else nullcontext():
         image.draft(None, (side, side))  # JPEG decodes at a half, a quarter or an eighth of the size
         return as_shown(image, side)

@@ -80,7 +80,7 @@ def list_files(source: str) -> list[File]:
         start = len(os.path.join(path, ""))
         return [
             File(name, tuple(name[start:].split(os.sep)), UnreadableImage(error) if error else None)
-            for name, error in find_images(path, also=[LABEL_FILE])
+            for name, error in find_images(path, also=(LABEL_FILE,))
         ]
     if os.path.isfile(path) and (path.lower().endswith(".zip") or zipfile.is_zipfile(path)):
         return list(_members(path))

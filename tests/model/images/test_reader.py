@@ -188,6 +188,38 @@ def test_instrument_images_keep_their_contrast(values, kind, shown):
     assert distance(encoded(Image.fromarray(values), kind), Image.fromarray(shown.astype(np.uint8))) < 1
 
 
+@pytest.mark.parametrize(
+    ("stray", "kind"), [(np.uint16(5000), "PNG"), (np.uint16(65535), "PNG"), (np.int32(-9), "TIFF")]
+)
+def test_a_hot_or_dead_pixel_does_not_choose_the_range(stray, kind):
+    values = (RAMP * 16).astype(stray.dtype)
+    values[9, 9] = stray
+    assert distance(encoded(Image.fromarray(values), kind), Image.fromarray(RAMP.astype(np.uint8))) < 1
+
+
+def test_a_dark_frame_stays_dark_where_its_file_declares_twelve_bits():
+    dark, chunks = (RAMP * 2 // 3).astype(np.uint16), PngImagePlugin.PngInfo()
+    chunks.add(b"sBIT", bytes([12]))
+    for content in (
+        encoded(Image.fromarray(dark), "TIFF", tiffinfo={281: 4095}),
+        encoded(Image.fromarray(dark * 16), pnginfo=chunks),
+        encoded(Image.fromarray(dark), pnginfo=chunks),
+        b"P5 32 32 4095 " + dark.astype(">u2").tobytes(),
+    ):
+        assert distance(content, Image.fromarray((dark // 16).astype(np.uint8))) < 1
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+def test_a_cut_jpeg_is_refused_though_it_has_an_end_marker_and_a_grey_corner_is_not(mode, options):
+    photo = Image.open(CAT).convert(mode)
+    photo.paste((128,) * len(mode), (0, photo.height // 2, *photo.size))
+    jpeg = encoded(photo, "JPEG", **options)
+    assert read_image(jpeg) == read_image(jpeg + b"a trailer \xff\xd9")
+    with pytest.raises(UnreadableImage, match="truncated"):
+        read_image(jpeg[: len(jpeg) // 3] + b"\xff\xd9")
+
+
 def test_white_is_zero_is_turned_round():
     tiff, tag = encoded(Image.fromarray((RAMP * 257).astype(np.uint16)), "TIFF"), struct.pack("<HHI", 262, 3, 1)
     assert distance(tiff.replace(tag + b"\1", tag + b"\0"), Image.fromarray((255 - RAMP).astype(np.uint8))) == 0
