@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from model.prediction import TOP, Prediction
+from model.prediction import Prediction
 from model.text import percent, printable
 
 
@@ -21,33 +21,35 @@ class Answer(NamedTuple):
         return cls(file, outcome) if isinstance(outcome, Prediction) else cls(file, error=str(outcome))
 
 
-def jsonl_lines(answers: Iterable[Answer], _classes: Sequence[str]) -> Iterator[str]:
+def jsonl_lines(answers: Iterable[Answer], _classes: Sequence[str], _top: int) -> Iterator[str]:
     for file, prediction, error in answers:
         yield json.dumps({"file": file} | (prediction.model_dump(mode="json") if prediction else {"error": error}))
 
 
-def csv_lines(answers: Iterable[Answer], classes: Sequence[str]) -> Iterator[str]:
-    ranked = [f"{name}_{rank + 1}" for rank in range(min(TOP, len(classes))) for name in ("label", "probability")]
+def csv_lines(answers: Iterable[Answer], classes: Sequence[str], top: int) -> Iterator[str]:
+    ranked = [f"{name}_{rank + 1}" for rank in range(min(top, len(classes))) for name in ("label", "probability")]
     yield csv_line(["file", "verdict", "prediction_set", *ranked, "error", "none_of_these"])
     for file, prediction, error in answers:
         cells = [""] * (2 + len(ranked))
         if prediction:
-            top = [cell for entry in prediction.top for cell in (inert(entry.label), repr(entry.probability))]
-            cells = [prediction.verdict, " | ".join(map(inert, prediction.prediction_set)), *top]
+            first = [cell for entry in prediction.top for cell in (inert(entry.label), repr(entry.probability))]
+            cells = [prediction.verdict, " | ".join(map(inert, prediction.prediction_set)), *first]
         yield csv_line([inert(file), *cells, inert(error), repr(prediction.none_of_these) if prediction else ""])
 
 
-def table_lines(answers: Iterable[Answer], classes: Sequence[str]) -> Iterator[str]:
+def table_lines(answers: Iterable[Answer], classes: Sequence[str], top: int) -> Iterator[str]:
     """The widths come from the classes, so that a row can be printed before the next is known."""
-    longest = sorted(len(printable(name)) for name in classes)[-TOP:]
+    longest = sorted(len(printable(name)) for name in classes)[-top:]
     width = sum(length + len(" 00.0%*  ") for length in longest)
     yield f"{'verdict':12}{'none':8}{'most likely (* in the set)':{width}} file"
     for file, prediction, error in answers:
         if prediction:
             members = prediction.prediction_set
-            top = (f"{printable(e.label)} {percent(e.probability)}{'*' * (e.label in members)}" for e in prediction.top)
+            first = (
+                f"{printable(e.label)} {percent(e.probability)}{'*' * (e.label in members)}" for e in prediction.top
+            )
             none = percent(prediction.none_of_these)
-            yield f"{prediction.verdict:12}{none:8}{'  '.join(top):{width}} {printable(file)}"
+            yield f"{prediction.verdict:12}{none:8}{'  '.join(first):{width}} {printable(file)}"
         else:
             yield f"{'error':20}{error:{width}} {printable(file)}"
 

@@ -12,10 +12,13 @@ from model.classifier import Classifier
 from model.errors import UnreadableImage
 from model.images.finding import Found, find_images
 from model.images.preprocessing import Pixels
+from model.prediction import TOP
 from model.text import printable
 
 
-def print_answers(paths: Sequence[Path], classifier: Classifier, layout: str, sort_into: Path | None) -> int:
+def print_answers(
+    paths: Sequence[Path], classifier: Classifier, layout: str, sort_into: Path | None, top: int = TOP
+) -> int:
     """Returns how many inputs failed."""
     failures, sorter = 0, Sorter(sort_into, classifier.metadata.classes) if sort_into else None
     # When sorting, the list is made first, or the copies could be found and copied again.
@@ -28,18 +31,19 @@ def print_answers(paths: Sequence[Path], classifier: Classifier, layout: str, so
 
     def answers() -> Iterator[Answer]:
         nonlocal failures
-        for file, outcome in classifier.outcomes(files, pixels):
+        for file, outcome in classifier.outcomes(files, pixels, top):
             answer = Answer.of(file.path, outcome)
             failures += not answer.prediction
             try:
                 if sorter and answer.prediction:
-                    sorter.copy(Path(file.path), answer.prediction)
+                    for other in sorter.copy(Path(file.path), answer.prediction):
+                        print(printable(f"{file.path}: an earlier copy is still at {other}"), file=sys.stderr)
             except OSError as error:
                 failures += 1
                 print(printable(f"{file.path}: not copied: {error.strerror}"), file=sys.stderr)
             yield answer
 
-    for line in FORMATTERS[layout](answers(), classifier.metadata.classes):
+    for line in FORMATTERS[layout](answers(), classifier.metadata.classes, top):
         print(line, flush=True)
     return failures
 

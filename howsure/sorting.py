@@ -1,18 +1,19 @@
 """Copying photos into a folder for each class. Nothing is overwritten, moved or deleted."""
 
-import filecmp
 import re
-import shutil
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
+from model.atomic import same_content, write_under_free_name
 from model.prediction import Prediction, Verdict
 
 # Separators, what Windows forbids or reserves, and the dots that would hide a folder or lead out of one.
 UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^[. ]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE)
 MAX_NAME_BYTES = 200
+NUMBER = re.compile(r"( \(\d+\))+$")
 
 
 class Sorter:
@@ -25,26 +26,18 @@ class Sorter:
             choices = (safe + f" ({number})" * (number > 1) for number in count(1))
             self.folders[name] = next(choice for choice in choices if _folded(choice) not in taken)
             taken.add(_folded(self.folders[name]))
+        self._earlier = defaultdict(list)
+        for file in root.glob("*/*"):
+            self._earlier[NUMBER.sub("", file.stem)].append(file)
 
-    def copy(self, file: Path, prediction: Prediction) -> None:
-        """Another file of the same name gets a number. The same file again is left as it is."""
+    def copy(self, file: Path, prediction: Prediction) -> list[Path]:
+        """Another file of the same name gets a number. Returns the copies that earlier runs put in other folders."""
         sure = prediction.verdict == Verdict.CONFIDENT
         folder = self.root / (self.folders[prediction.top[0].label] if sure else prediction.verdict)
         folder.mkdir(exist_ok=True)
-        for number in count(1):
-            target = folder / f"{file.stem}{f' ({number})' * (number > 1)}{file.suffix}"
-            try:
-                target.touch(exist_ok=False)
-            except FileExistsError:
-                if target.is_file() and filecmp.cmp(file, target, shallow=False):
-                    return
-                continue
-            try:
-                shutil.copy2(file, target)
-            except BaseException:
-                target.unlink()
-                raise
-            return
+        write_under_free_name(folder / file.name, file)
+        namesakes = self._earlier[NUMBER.sub("", file.stem)]
+        return [other for other in namesakes if other.parent != folder and same_content(other, file)]
 
 
 def _folded(name: str) -> str:

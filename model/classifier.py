@@ -18,7 +18,7 @@ from model.images.preprocessing import Pixels
 from model.images.reader import ImageInput, read_image
 from model.networks.class_activation_map import class_activation_map
 from model.networks.test_time_augmentation import as_images
-from model.prediction import Prediction, calibrated, judge, predictions
+from model.prediction import TOP, Prediction, calibrated, judge, predictions
 from model.scorer import Scorer, Scores
 
 Item = TypeVar("Item")
@@ -54,11 +54,11 @@ class Classifier:
         preprocessing = self.metadata.preprocessing
         return preprocessing.pixels(read_image(image, preprocessing.size))
 
-    def predict(self, path: ImageInput) -> Prediction:
+    def predict(self, path: ImageInput, top: int = TOP) -> Prediction:
         """Takes a path, bytes, an open file, a PIL image or an RGB array. Raises `UnreadableImage` with the cause."""
-        return self.predict_pixels([self.pixels(path)])[0]
+        return self.predict_pixels([self.pixels(path)], top)[0]
 
-    def predict_many(self, images: Iterable[ImageInput]) -> list[Prediction]:
+    def predict_many(self, images: Iterable[ImageInput], top: int = TOP) -> list[Prediction]:
         """In order. Raises `UnreadableImage` at the first that cannot be read, and names it."""
         one_array = getattr(images, "ndim", 1) not in (1, 4)  # a column of paths has one axis, a stack of pictures four
         if isinstance(images, str | bytes | os.PathLike) or one_array or hasattr(images, "seek"):
@@ -77,7 +77,7 @@ class Classifier:
         )
         answers = []
         for _, outcome in self.outcomes(
-            items, lambda item: item if isinstance(item, np.ndarray) else named(item, item)
+            items, lambda item: item if isinstance(item, np.ndarray) else named(item, item), top
         ):
             if isinstance(outcome, UnreadableImage):
                 raise outcome
@@ -85,23 +85,26 @@ class Classifier:
         return answers
 
     def outcomes(
-        self, items: Iterable[Item], pixels_of: Callable[[Item], Pixels]
+        self, items: Iterable[Item], pixels_of: Callable[[Item], Pixels], top: int = TOP
     ) -> Iterator[tuple[Item, Prediction | UnreadableImage]]:
         """In order and in constant memory. Later items are decoded while these are in the network."""
         for batch in prefetched(pixels_of, items, self.batch_size):
-            answers = iter(self.predict_pixels([found for _, found in batch if not isinstance(found, UnreadableImage)]))
+            readable = [found for _, found in batch if not isinstance(found, UnreadableImage)]
+            answers = iter(self.predict_pixels(readable, top))
             for item, found in batch:
                 yield item, found if isinstance(found, UnreadableImage) else next(answers)
 
-    def predict_pixels(self, pixels: Sequence[Pixels]) -> list[Prediction]:
-        """For what `pixels` returns."""
+    def predict_pixels(self, pixels: Sequence[Pixels], top: int = TOP) -> list[Prediction]:
+        """For what `pixels` returns. Each answer lists the `top` likeliest classes."""
+        if top < 1:
+            raise ValueError(f"top is a number of classes, 1 or more, not {top}")
         if not len(pixels):
             return []
         stack, side = np.stack(pixels), self.metadata.preprocessing.size
         if stack.shape[1:] != (side, side, 3) or stack.dtype != np.uint8:
             raise ValueError(f"this model takes uint8 pixels of {side} x {side} x 3; give other images to predict_many")
         judgement = judge(self.scorer.score(torch.from_numpy(stack)), self.metadata.calibration)
-        return predictions(judgement, self.metadata)
+        return predictions(judgement, self.metadata, top)
 
     @torch.no_grad()
     def examine(self, pixels: Pixels, rival: int | None = None) -> Examination:

@@ -2,11 +2,14 @@ import csv
 import io
 import itertools
 import json
+import os
 import shutil
 
+import pandas as pd
 import pytest
 
 from howsure.sorting import Sorter
+from model.atomic import write_under_free_name
 from model.images.prefetch import DECODERS
 from tests.conftest import ODD_CLASSES
 from tests.pictures import CAT, COFFEE, blot
@@ -92,6 +95,34 @@ def test_sorting_copies_sets_the_doubtful_aside_and_never_overwrites(howsure, bl
     copies = {str(file.relative_to(tmp_path / "sorted")): file.read_bytes() for file in tmp_path.glob("sorted/*/*")}
     originals = [file.read_bytes() for file in (tmp_path / "a/same.png", tmp_path / "b/same.png", COFFEE)]
     assert copies == dict(zip(["red/same.png", "red/same (2).png", "unfamiliar/coffee.jpg"], originals, strict=True))
+
+
+def test_a_copy_that_another_model_sorted_elsewhere_is_told(howsure, tmp_path):
+    (tmp_path / "dog").mkdir()
+    shutil.copy(CAT, tmp_path / "dog" / "cat (2).jpg")
+    shutil.copy(COFFEE, tmp_path / "dog" / "cat.jpg")
+    status, _, errors = howsure("predict", CAT, "--sort-into", tmp_path)
+    assert (status, errors) == (0, f"{CAT}: an earlier copy is still at {tmp_path / 'dog' / 'cat (2).jpg'}\n")
+
+
+@pytest.mark.parametrize("links", [True, False])
+def test_a_copy_has_its_name_only_once_it_is_whole(tmp_path, monkeypatch, links):
+    def link(*_):
+        raise PermissionError
+
+    if not links:
+        monkeypatch.setattr(os, "link", link)
+    seen = []
+    monkeypatch.setattr(os, "fsync", lambda _: seen.append(len(list(tmp_path.glob("a*")))))
+    names = [write_under_free_name(tmp_path / "a.jpg", content).name for content in (b"one", CAT, b"one")]
+    assert (names, seen) == (["a.jpg", "a (2).jpg", "a.jpg"], [0, 1, 2])
+    assert {file.read_bytes() for file in tmp_path.iterdir()} == {b"one", CAT.read_bytes()}
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_column_of_paths_is_answered_with_as_many_classes_as_are_asked(shipped):
+    cat, coffee = shipped.predict_many(pd.Series([str(CAT), str(COFFEE)], index=[7, 3]), top=8)
+    assert (cat.top[0].label, len(coffee.top), len(shipped.predict(CAT, top=99).top)) == ("cat", 8, 10)
 
 
 def test_no_class_name_leads_out_of_the_folder_or_shares_one(tmp_path):
