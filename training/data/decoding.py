@@ -18,19 +18,27 @@ from model.images.prefetch import DECODERS, prefetched
 from model.images.preprocessing import Preprocessing
 from model.images.reader import read_image
 from training.data.cache import Cache, cache_key
-from training.data.near_copies import perceptual_hash
+from training.data.near_copies import TURNS, perceptual_hashes
 from training.data.sources import File
 from training.progress import Progress
 
 SMALL_FILE_BYTES = 8000
 MAX_CACHED_SIDE = 128  # larger pixels would take more room than most photos
-PACKED = struct.Struct(f"16s{HASH_BYTES}sQ")
+PACKED = struct.Struct(f"16s{HASH_BYTES}s{TURNS * HASH_BYTES}sIId")
+FLAT_LEVELS, SAMPLED_SIDE = 8, 48
 
 
 class Identity(NamedTuple):
     digest: bytes  # of the picture, so a lossless copy in any format has the same
     perceptual: bytes
-    area: int
+    turned: bytes  # hashes that its mirrors and quarter turns share
+    width: int
+    height: int
+    detail: float  # the share of its pixels outside its few commonest colours
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
 
 
 def identify(
@@ -42,7 +50,8 @@ def identify(
         picture = files[job[0]].picture()
         digest = _digest(picture)
         pixels = preprocessing.pixels(picture).tobytes() if preprocessing.size <= MAX_CACHED_SIDE else None
-        return Identity(digest, perceptual_hash(picture) or exact_hash(digest), picture.width * picture.height), pixels
+        perceptual, *turned = perceptual_hashes(picture) or [exact_hash(digest)] * (1 + TURNS)
+        return Identity(digest, perceptual, b"".join(turned), *picture.size, _detail(picture)), pixels
 
     found: dict[int, Identity | UnreadableImage] = {}
     with closing(Cache(progress)) as cache:
@@ -104,10 +113,16 @@ def _digest(picture: Image.Image) -> bytes:
     return hashlib.blake2b(repr(picture.size).encode() + picture.tobytes(), digest_size=16).digest()
 
 
+def _detail(picture: Image.Image) -> float:
+    sample = picture.resize((SAMPLED_SIDE,) * 2, Image.Resampling.NEAREST).convert("RGBX")
+    counts = np.unique(np.frombuffer(sample.tobytes(), np.uint32), return_counts=True)[1]
+    return float(1 - np.sort(counts)[-FLAT_LEVELS:].sum() / counts.sum())
+
+
 def _identity_key(file: File) -> bytes | None:
     """Taken before and after reading, as what was read belongs under it only if the two agree."""
     stamp = file.stamp()
-    return cache_key("identity", stamp[0]) if stamp else None
+    return cache_key(f"identity {PACKED.format}", stamp[0]) if stamp else None
 
 
 def _pixel_key(digest: bytes, preprocessing: Preprocessing) -> bytes:

@@ -1,4 +1,4 @@
-"""Finding the same picture after resizing, compressing or a change of format. Crops and mirrors are not found."""
+"""Finding the same picture after resizing, compressing, a change of format, a mirror or a turn. Not after a crop."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,17 +15,32 @@ MAX_BITS, MAX_COLOUR = 18, 12  # by which two copies may differ
 MIN_DETAIL = 1  # rounding to bytes alone gives coefficients of about 0.3
 ORDERINGS, NEIGHBOURS = 32, 8
 BASIS = dct(np.eye(SIDE), norm="ortho", axis=0)[:FREQUENCIES]
+TURNS = 2  # hashes of each picture that stand for all eight of its mirrors and quarter turns
+MIRROR = (-1) ** np.arange(FREQUENCIES)  # a mirror changes the sign of the odd frequencies
+FLIPS = np.array([np.outer(MIRROR**down, MIRROR**across) for down in (0, 1) for across in (0, 1)])
+POSE = np.sin(np.arange(FREQUENCIES**2) ** 2)  # any fixed weights without a symmetry will do
 Numbers = NDArray[np.intp]
 
 
 def perceptual_hash(picture: Image.Image) -> bytes | None:
     """Which low frequencies are above their median. None for a picture so plain that noise would decide."""
+    hashes = perceptual_hashes(picture)
+    return hashes[0] if hashes else None
+
+
+def perceptual_hashes(picture: Image.Image) -> list[bytes]:
+    """That hash, then those of the `TURNS` poses that score highest, which a mirrored or turned copy has too.
+
+    One pose would do, but where two score nearly alike, compression may change which is first.
+    """
     small = picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
-    coefficients = (BASIS @ np.asarray(small.convert("L")) @ BASIS.T).ravel()
-    middle = len(coefficients) // 2
-    if np.sort(np.abs(coefficients))[middle] < MIN_DETAIL:
-        return None
-    return np.packbits(coefficients >= np.sort(coefficients)[middle]).tobytes() + small.reduce(SIDE).tobytes()
+    plain, middle = BASIS @ np.asarray(small.convert("L")) @ BASIS.T, FREQUENCIES**2 // 2
+    if np.sort(np.abs(plain), axis=None)[middle] < MIN_DETAIL:
+        return []
+    poses = (np.stack([plain, plain.T])[:, None] * FLIPS).reshape(8, -1)
+    chosen = poses[[0, *np.argsort(-(poses @ POSE))[:TURNS]]]
+    bits, colour = np.packbits(chosen >= np.sort(chosen)[:, [middle]], axis=1), small.reduce(SIDE).tobytes()
+    return [row.tobytes() + colour for row in bits]
 
 
 def near_pairs(hashes: Hashes) -> tuple[Numbers, Numbers]:
