@@ -1,30 +1,32 @@
-"""From the paths of a source's files to each image's split and class."""
+"""From a source's files to each image's split, class and subject. The rules are in `labels/`."""
 
+import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
-from model.errors import UnreadableImage, UserError
+from model.errors import UserError
 from model.images.finding import find_images, is_clutter
 from model.text import printable
-from training.data.label_file import NoLabelColumns, path_key, read_labels
-from training.data.sources import DOWNLOADS, LABEL_FILE, File, list_files
+from training.data.contents import Contents, read_contents
+from training.data.labels import columns
+from training.data.labels.class_folders import Place, folder_layout
+from training.data.labels.names import Parts, listed, match_key, plain_split, setting
+from training.data.labels.patterns import offered_pattern, read_from_paths, subject_in_path
+from training.data.labels.tables import heading_key
+from training.data.sources import DOWNLOADS, File, list_files
 from training.progress import Progress
 from training.recipe import Labels
 
-SPLIT_WORDS = {
-    "train": "train(ing)?",
-    "val": "val|valid|validation",
-    "test": "test(ing)?",
-    "unlabelled": "pred(ict(ions?)?)?|unlabell?ed",
-}
 EXPECTED = (
     "expected FOLDER/<class>/<images>, FOLDER/train/<class>/<images> with val/ and test/ alike, "
-    f"or a {LABEL_FILE} of file_name,label"
+    "or a table of the images' names and labels"
 )
+UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 class Entry(NamedTuple):
@@ -32,42 +34,45 @@ class Entry(NamedTuple):
     split: str  # train, val, test or unrelated
     label: str  # empty where it has none
     subject: str = ""  # the name that the user gave it, if any
+    fault: str = ""  # why it has no label, where there is more to say
 
 
-def match_key(name: str) -> str:
-    """Class names match whatever their case, and with spaces or underscores."""
-    return unicodedata.normalize("NFC", name).casefold().replace("_", " ").strip()
+class Labelling(NamedTuple):
+    labels: dict[int, tuple[str, ...]]  # by image
+    heading: str | None = None  # of the column that gave them
 
 
 def list_entries(source: str, settings: Labels, progress: Progress, known: Collection[str] = ()) -> list[Entry]:
-    """A source with no splits is all `train`. `known` classes are never taken for a wrapping folder."""
-    files, keys = _with_listed_labels(list_files(source), progress), set(map(match_key, known))
-    depth = 0
-    while not (splits := split_folders(_folders(files, depth))) and _is_wrapper(files, depth, keys):
-        depth += 1
-    if not splits:
-        _note_empty_folders(source, files, depth, progress)
-        return _with_one_spelling(_labelled(files, "train", depth), progress)
-    if len(kinds := [kind for kind in splits.values() if kind != "unlabelled"]) > len(set(kinds)):
-        raise UserError(f"{source} has two folders for one split: {', '.join(splits)}; {EXPECTED}")
-    members = defaultdict(list)
-    for file in files:
-        members[splits.get(_folder(file, depth), "unlabelled")].append(file)
-    entries = [Entry(file, "train", "") for file in members["unlabelled"]]
-    for split in ("train", "val", "test"):
-        inner = depth + 1
-        while _is_wrapper(members[split], inner, keys):
-            inner += 1
-        _note_empty_folders(source, members[split], inner, progress)
-        found = _labelled(members[split], split, inner)
-        labels = {match_key(entry.label) for entry in found} - {""}
-        if split == "train" and found and not labels:
-            raise UserError(f"{source} has images straight in {' and '.join(splits)}, so no classes; {EXPECTED}")
-        if split != "train" and keys and len(labels) == 1 and not labels & keys:  # as in test/unknown/
-            found = [entry._replace(label="") for entry in found]
-        entries += found
-        keys |= labels if split == "train" else set()
-    return _with_one_spelling(entries, progress)
+    """`known` are the classes of a model that `settings` were made for, so those need not fit this source."""
+    contents = read_contents(source, settings.exclude, progress)
+    layout = folder_layout({parts[:-1] for parts in contents.paths}, known)
+    places = [layout.places[parts[:-1]] for parts in contents.paths]
+    folders = {number: place.label for number, place in enumerate(places) if place.label}
+    chosen = _labelling(contents, folders, settings.label, known)
+    if chosen:
+        labels = chosen.labels
+    else:
+        _check_folders(source, contents, places, layout.fault, decided=bool(known) or settings.label == "folder")
+        _note_empty_folders(source, layout.places, progress)
+        labels = {number: (label,) for number, label in folders.items()}
+    used = [table for table in contents.tables if chosen and chosen.heading in table.columns]
+    if faulty := next((table for table in used if table.fault), None):
+        raise UserError(f"{faulty.name}, {faulty.fault}")
+    if chosen and used:
+        progress.note(f"The labels are from {listed([table.name for table in used], 3)}, column {chosen.heading}")
+    elif contents.tables and folders and not chosen:
+        progress.note(f"{listed([table.name for table in contents.tables], 3)}: the folders give the classes")
+    subjects = _subjects(contents, labels, settings.subject, bool(known), progress)
+    entries, splits = [], _splits(contents, places, labels)
+    for number, (file, split) in enumerate(zip(contents.images, splits, strict=True)):
+        found, fault = labels.get(number, ()), ""
+        if len(found) > 1:
+            fault = f"has several labels ({listed(found)})"
+        elif split not in ("train", "val", "test"):
+            split, fault = "train", f"its split '{split}' is not train, val or test"
+        entries.append(Entry(file, split, found[0] if found and not fault else "", subjects.get(number, ""), fault))
+    entries += [Entry(file, "train", "") for file in [*contents.waiting, *contents.missing(used)]]
+    return _with_one_spelling(_with_readable_classes(source, entries, settings, bool(known)), progress)
 
 
 def list_unrelated(source: str, leave_out: Sequence[str] = ()) -> list[Entry]:
@@ -76,8 +81,7 @@ def list_unrelated(source: str, leave_out: Sequence[str] = ()) -> list[Entry]:
     entries = [
         Entry(file, "unrelated", "unrelated")
         for file in list_files(source)
-        if file.parts[-1].lower() != LABEL_FILE
-        and match_key(_folder(file, len(file.parts) - 2)) not in unwanted
+        if not any(match_key(folder) in unwanted for folder in file.parts[-2:-1])
         and not (source in DOWNLOADS and file.parts[0] == "test")
     ]
     if not entries:
@@ -99,47 +103,123 @@ def relabelled(entries: Iterable[Entry], groups: Mapping[str, Sequence[str]], cl
     ]
 
 
-def split_folders(names: Collection[str]) -> dict[str, str]:
-    """Those that are splits, and which. One `train` among other folders is a class."""
-    found = {}
-    for name in names:
-        words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-        for kind, pattern in SPLIT_WORDS.items():
-            if len(rest := [word for word in words if not re.fullmatch(pattern, word)]) < len(words):
-                found[name] = kind, tuple(rest)
-    if len(found) == len(names) == 1:
-        return {name: kind for name, (kind, rest) in found.items() if not rest and kind != "unlabelled"}
-    # Among other folders, splits are named alike: `seg_train` and `seg_test`, but not `bullet train` and `test tube`.
-    alike = Counter(rest for _, rest in set(found.values()))
-    splits = {name: kind for name, (kind, rest) in found.items() if len(found) == len(names) or alike[rest] > 1}
-    return splits if len(set(splits.values())) > 1 else {}
+def _labelling(
+    contents: Contents, folders: Mapping[int, str], wanted: str | None, known: Collection[str]
+) -> Labelling | None:
+    """None where the folders give the classes."""
+    tables, keys = contents.tables, set(map(match_key, known))
+    if (
+        wanted == "folder"
+        and wanted not in columns.headings(tables)
+        and (not known or keys & set(map(match_key, folders.values())))
+    ):
+        return None
+    if wanted and heading_key(wanted) not in columns.headings(tables):
+        found = _from_paths("label", wanted, contents, bool(known))
+        if found and (not known or keys & set(map(match_key, found.values()))):
+            return Labelling({number: (label,) for number, label in found.items()})
+        wanted = None
+    heading = heading_key(wanted) if wanted else columns.label_column(tables, folders, known)
+    if not heading:
+        return None
+    labels = columns.labels_under(heading, tables)
+    # A table may label only the test images, or correct a few, of what is otherwise in class folders.
+    said, classes = {match_key(row[0]) for row in set(labels.values())}, set(map(match_key, set(folders.values())))
+    if 2 * len(said & classes) > len(said):
+        unsplit = {name for name in set(folders.values()) if match_key(name) in said or not plain_split(name)}
+        labels = {number: (name,) for number, name in folders.items() if name in unsplit} | labels
+    return Labelling(labels, heading)
 
 
-def _folder(file: File, depth: int) -> str:
-    return file.parts[depth] if 0 <= depth < len(file.parts) - 1 else ""
+def _from_paths(key: str, pattern: str, contents: Contents, may_fail: bool) -> dict[int, str]:
+    try:
+        return read_from_paths(key, pattern, contents.paths, columns.headings(contents.tables))
+    except UserError:
+        if may_fail:
+            return {}
+        raise
 
 
-def _folders(files: Iterable[File], depth: int) -> list[str]:
-    return sorted({_folder(file, depth) for file in files} - {""})
+def _check_folders(source: str, contents: Contents, places: Sequence[Place], fault: str, decided: bool) -> None:
+    """Refuses folders that are no classes, with all that might give some."""
+    classes = sorted({place.label for place in places if place.split == "train"} - {""})
+    parts = len(classes) > 1 and columns.are_parts(classes)
+    if not fault and (decided or (len(classes) > 1 and not parts)):
+        return
+    training = [path for path, place in zip(contents.paths, places, strict=True) if place.split == "train"]
+    hints = [*filter(None, [offered_pattern(training)]), *contents.unread[:3]]
+    for table in contents.tables[:3] * (not parts):
+        found = f"among {listed(table.columns)}; if one does, add {setting('label', 'COLUMN')}"
+        hints.append(f"{table.name} gives no file a label" + f" {found}" * bool(table.columns))
+    if parts and hints:
+        hints.append(f"if the folders are the classes, add {setting('label', 'folder')}")
+    if fault or hints:
+        found = f"only the class '{classes[0]}'" if len(classes) == 1 else "no class"
+        found = fault or (f"only {listed(classes)} for classes" if parts else found)
+        raise UserError(f"{source} has {found}; {'; '.join(hints or [EXPECTED])}")
 
 
-def _is_wrapper(files: Sequence[File], depth: int, known: Collection[str]) -> bool:
-    folders = _folders(files, depth)
-    return len(folders) == 1 and match_key(folders[0]) not in known and bool(_folders(files, depth + 1))
+def _splits(contents: Contents, places: Sequence[Place], labels: Mapping[int, tuple[str, ...]]) -> list[str]:
+    """A test or val folder comes first, then a table's column, then the table's own name."""
+    told = dict(contents.split_by_table)
+    if heading := columns.split_column(contents.tables):
+        told |= {image: columns.split_in(cell) or cell for image, cell in columns.cells_under(heading, contents.tables)}
+    # What looked like a class folder is a split if something else gave the label.
+    held = {name: kind for name in {place.label for place in places} if (kind := plain_split(name)) in ("val", "test")}
+    splits = []
+    for number, place in enumerate(places):
+        split = held[place.label] if place.label in held and labels.get(number) != (place.label,) else place.split
+        splits.append(told.get(number, split) if split == "train" else split)
+    return splits
 
 
-def _note_empty_folders(source: str, files: Sequence[File], depth: int, progress: Progress) -> None:
+def _subjects(
+    contents: Contents, labels: Mapping[int, tuple[str, ...]], wanted: str | None, may_fail: bool, progress: Progress
+) -> dict[int, str]:
+    """The setting comes first, then the tables' columns with the broadest first, then the paths."""
+    if wanted == "none":
+        return {}
+    tables, paths = contents.tables, contents.paths
+    subjects = {k: name for k, (label, *_) in labels.items() if (name := subject_in_path(paths[k], label))}
+    found = {heading: columns.subjects_under(heading, tables) for heading in columns.subject_columns(tables)}
+    for heading, cells in sorted(found.items(), key=lambda pair: -len(set(pair[1].values())) / max(1, len(pair[1]))):
+        # A `group` or a `subject` may be the class itself.
+        if any(match_key(cell) != match_key(labels[k][0]) for k, cell in cells.items() if k in labels):
+            subjects |= {number: f"{heading} {cell}" for number, cell in cells.items()}
+            if not wanted:
+                progress.note(
+                    f"Images with the same {heading} are one subject; {setting('subject', 'none')} parts them"
+                )
+    if wanted and (heading := heading_key(wanted)) in columns.headings(tables):
+        return subjects | {k: f"{heading} {cell}" for k, cell in columns.subjects_under(heading, tables).items()}
+    if wanted == "folder":
+        return subjects | {number: "/".join(parts[:-1]) for number, parts in enumerate(paths) if len(parts) > 1}
+    return subjects | (_from_paths("subject", wanted, contents, may_fail) if wanted else {})
+
+
+def _note_empty_folders(source: str, places: Mapping[Parts, Place], progress: Progress) -> None:
     """Those that lie among the class folders."""
-    above = next((file.parts[:depth] for file in files if _folder(file, depth)), None)
-    if above is not None and (home := Path(source, *above).expanduser()).is_dir():
-        used = set(_folders(files, depth))
-        empty = [f for f in sorted(home.iterdir()) if f.is_dir() and f.name not in used and not is_clutter(f.name)]
-        for folder in (folder for folder in empty if not next(find_images(folder), None)):
-            progress.note(f"{folder}: this class has no images; left out")
+    used = {folder[: place.depth + 1] for folder, place in places.items() if place.label}
+    for above in sorted({folder[:-1] for folder in used}):
+        home = Path(source, *above).expanduser()
+        for folder in sorted(home.iterdir()) if home.is_dir() else ():
+            other = (*above, folder.name) in used or is_clutter(folder.name) or plain_split(folder.name)
+            if folder.is_dir() and not other and not next(find_images(folder), None):
+                progress.note(f"{folder}: this class has no images; left out")
 
 
-def _labelled(files: Iterable[File], split: str, depth: int) -> list[Entry]:
-    return [Entry(file, split, _folder(file, depth)) for file in files]
+def _with_readable_classes(source: str, entries: list[Entry], settings: Labels, known: bool) -> list[Entry]:
+    """A name in an old code page cannot be known. It is spelt as its bytes, for `data.groups` to name."""
+    labels = sorted({entry.label for entry in entries})
+    spelt = {label: quote(label, errors="surrogateescape") for label in labels if UNDECODED.search(label)}
+    grouped = {member for members in settings.groups.values() for member in members}
+    if (unnamed := [name for name in spelt.values() if name not in grouped]) and not known:
+        offers = [setting(f"groups.class{number}", json.dumps([name])) for number, name in enumerate(unnamed[:20], 1)]
+        raise UserError(
+            f"{len(unnamed)} class names in {source} are not UTF-8, so they cannot be known; unzip a zip where it was "
+            f"made, save a table as 'CSV UTF-8', or add, with your own names for class1 and so on, {' '.join(offers)}"
+        )
+    return [entry._replace(label=spelt[entry.label]) if entry.label in spelt else entry for entry in entries]
 
 
 def _with_one_spelling(entries: list[Entry], progress: Progress) -> list[Entry]:
@@ -153,35 +233,3 @@ def _with_one_spelling(entries: list[Entry], progress: Progress) -> list[Entry]:
         if len(twins) > 1:
             progress.note(f"{' and '.join(map(repr, twins))} are taken as one class")
     return [entry._replace(label=names[entry.label]) for entry in entries]
-
-
-def _with_listed_labels(files: list[File], progress: Progress) -> list[File]:
-    """The images beside a label file, as if they lay in class folders."""
-    images = [file for file in files if file.parts[-1].lower() != LABEL_FILE]
-    tables = [file for file in files if file.parts[-1].lower() == LABEL_FILE]
-    unlisted, listed = {path_key("/".join(file.parts)): file for file in images} if tables else {}, []
-    by_path, homes = dict(unlisted), []
-    for table in tables:
-        home = table.parts[:-1]
-        try:
-            rows = read_labels(table)
-        except NoLabelColumns as error:
-            if len(_folders(images, len(home))) < 2 and len(_folders(images, len(home) - 1)) < 2:  # no classes either
-                raise
-            progress.note(f"{error}; the folders give the classes")
-            continue
-        homes.append(home)
-        splits = split_folders({path[0] for path, _ in rows if len(path) > 1})
-        for path, label in rows:
-            key = path_key("/".join((*home, *path)))
-            missing = UnreadableImage(f"listed in {LABEL_FILE}, but not there")
-            file = by_path.get(key) or File(table.name[: -len(LABEL_FILE)] + "/".join(path), key, missing)
-            unlisted.pop(key, None)
-            split = path[:1] if path[0] in splits else ()
-            listed.append(file._replace(parts=(*home, *split, *[label] * bool(label), path[-1])))
-    if not homes:
-        return images
-    for file in unlisted.values():
-        home = max((home for home in homes if file.parts[: len(home)] == home), key=len, default=file.parts[:-1])
-        listed.append(file._replace(parts=(*home, file.parts[-1])))
-    return listed

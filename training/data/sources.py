@@ -3,51 +3,40 @@
 import io
 import os
 import zipfile
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
 from PIL import Image
 
-from model.errors import OversizedImage, UnreadableImage, UserError
+from model.errors import UnreadableImage, UserError
 from model.images.file_formats import SUFFIX
 from model.images.finding import find_images, holds_image, is_clutter
 from model.images.preprocessing import Pixels
-from model.images.reader import MAX_BYTES, TOO_MANY_BYTES, opened, read_image
+from model.images.reader import MAX_BYTES, opened, read_image
+from training.data.archives import ZipMember, zip_members
 from training.data.cache import cache_folder
+from training.data.labels.names import Parts, plain_split
 
 DOWNLOADS = ("cifar10", "cifar100")
-LABEL_FILE = "metadata.csv"
-
-
-class ZipMember(NamedTuple):
-    archive: zipfile.ZipFile
-    info: zipfile.ZipInfo
-
-    def read(self) -> bytes:
-        if self.info.file_size > MAX_BYTES:
-            raise OversizedImage(TOO_MANY_BYTES)
-        try:
-            with self.archive.open(self.info) as member:
-                return member.read(MAX_BYTES)
-        except Exception as error:  # each compressor raises a type of its own
-            raise UnreadableImage("the zip is damaged, encrypted or of an unsupported kind") from error
+REPEATED_SHARE, COMPARED = 0.9, 32  # of a folder's files must have namesakes, and this many are compared with theirs
 
 
 class File(NamedTuple):
     name: str  # as the user would find it
-    parts: tuple[str, ...]  # its folders and its own name, within the source
+    parts: Parts
     content: ZipMember | Pixels | UnreadableImage | None = None  # None for a file on disk, at `name`
 
-    def read(self) -> bytes | Pixels:
+    def read(self, limit: int = MAX_BYTES) -> bytes | Pixels:
         """What it holds at this moment."""
         if isinstance(self.content, UnreadableImage):
             raise self.content
         if self.content is None:
             with opened(self.name) as file:
-                return file.read(min(os.fstat(file.fileno()).st_size, MAX_BYTES + 1))
-        return self.content.read() if isinstance(self.content, ZipMember) else self.content
+                return file.read(min(os.fstat(file.fileno()).st_size, limit + 1))
+        return self.content.read(limit) if isinstance(self.content, ZipMember) else self.content
 
     def picture(self) -> Image.Image:
         return read_image(self.name if self.content is None else self.read())
@@ -71,8 +60,8 @@ class File(NamedTuple):
         return repr(facts).encode(), status.st_size
 
 
-def list_files(source: str) -> list[File]:
-    """Every image and label file of a folder, a zip or a download."""
+def list_files(source: str, also: tuple[str, ...] = ()) -> list[File]:
+    """Every image of a folder, a zip or a download, and the files that end in one of `also`."""
     if source in DOWNLOADS:
         return list(_download(source))
     path = os.path.expanduser(source)
@@ -80,31 +69,54 @@ def list_files(source: str) -> list[File]:
         start = len(os.path.join(path, ""))
         return [
             File(name, tuple(name[start:].split(os.sep)), UnreadableImage(error) if error else None)
-            for name, error in find_images(path, also=(LABEL_FILE,))
+            for name, error in find_images(path, also)
         ]
     if os.path.isfile(path) and (path.lower().endswith(".zip") or zipfile.is_zipfile(path)):
-        return list(_members(path))
-    raise UserError(f"'{source}' is not a folder or a zip, nor one of {', '.join(DOWNLOADS)}")
+        return [
+            File("/".join((path, *parts)), parts, member)
+            for parts, member in zip_members(path)
+            if not any(map(is_clutter, parts))
+            and (SUFFIX.search(parts[-1]) or parts[-1].lower().endswith(also) or _holds_image(member))
+        ]
+    hint = "; for a label table, give the folder that holds it and the images" * os.path.isfile(path)
+    raise UserError(f"'{source}' is not a folder or a zip, nor one of {', '.join(DOWNLOADS)}{hint}")
+
+
+def are_copies(files: Sequence[File]) -> bool:
+    try:
+        first = files[0].read()
+        return isinstance(first, bytes) and all(file.read() == first for file in files[1:])
+    except UnreadableImage:
+        return False
+
+
+def repeated_folders(files: Sequence[File]) -> list[Parts]:
+    """Those that hold again what lies beside them, as `flowers/flowers/` or a `copy/` of the class folders does."""
+    held: dict[Parts, dict[str, File]] = defaultdict(dict)
+    for file in files:
+        held[file.parts[:-1]][file.parts[-1]] = file
+    folded = {tuple(map(str.casefold, folder)): names for folder, names in held.items()}
+    sizes, twins = Counter[Parts](), defaultdict[Parts, list[tuple[File, File]]](list)
+    for folder, names in held.items():
+        keys = tuple(map(str.casefold, folder))
+        for depth in range(len(folder)):
+            sizes[folder[: depth + 1]] += len(names)
+            # A class folder may hold copies of the loose files beside it.
+            if depth + 1 < len(folder) or keys[depth] in keys[:depth]:
+                outer = folded.get(keys[:depth] + keys[depth + 1 :], {})
+                twins[folder[: depth + 1]] += [(names[name], outer[name]) for name in names if name in outer]
+    found: list[Parts] = []
+    for folder, pairs in sorted(twins.items()):
+        whole = len(pairs) >= REPEATED_SHARE * sizes[folder] and not (found and folder[: len(found[-1])] == found[-1])
+        is_split = plain_split(folder[-1]) and folder[-1] not in folder[:-1]
+        if whole and not is_split and all(map(are_copies, pairs[:: 1 + len(pairs) // COMPARED])):
+            found.append(folder)
+    return found
 
 
 def source_name(source: str) -> str:
     """Without the folders above it, since reports get passed around."""
     return Path(os.path.abspath(source)).name
-
-
-def _members(path: str) -> Iterator[File]:
-    try:
-        archive = zipfile.ZipFile(path, metadata_encoding="utf-8")  # macOS writes UTF-8 without saying so
-    except zipfile.BadZipFile as error:
-        raise UserError(f"{path} is a damaged or incomplete zip") from error
-    except UnicodeDecodeError as error:
-        raise UserError(f"the names in {path} are not UTF-8; unzip it and give the folder") from error
-    for info in sorted(archive.infolist(), key=lambda info: info.filename):
-        parts = tuple(part for part in info.filename.replace("\\", "/").split("/") if part not in ("", "."))
-        if parts and not info.filename.endswith(("/", "\\")) and not any(map(is_clutter, parts)):
-            member = ZipMember(archive, info)
-            if SUFFIX.search(parts[-1]) or parts[-1].lower() == LABEL_FILE or _holds_image(member):
-                yield File("/".join((path, *parts)), parts, member)
 
 
 def _holds_image(member: ZipMember) -> bool:

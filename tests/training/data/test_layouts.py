@@ -1,20 +1,25 @@
+import os
+import re
+import shlex
 import shutil
 import zipfile
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from model.errors import UserError
 from tests.running import Notes
+from training.data.layouts import list_entries
 from training.data.training_set import list_classes
-from training.recipe import load_recipe
+from training.recipe import Labels, load_recipe
 
 
 def listed(root, *paths, settings=()):
-    """The files stay empty: a layout is judged before anything is decoded."""
+    """The files hold only their names: a layout is judged before anything is decoded."""
     for path in paths:
         (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).touch()
+        (root / path).write_text(Path(path).name)
     notes = Notes()
     entries, _ = list_classes(str(root), load_recipe("quick", settings), notes)
     return Counter(f"{entry.split} {entry.label}".strip() for entry in entries), notes.text
@@ -34,6 +39,22 @@ TWO = {"train a": 1, "train b": 1}
         ("train/a/1.png train/b/1.png test/1.png", TWO | {"test": 1}),
         ("train/steam/1.png train/diesel/1.png bus/1.png", {"train train": 2, "train bus": 1}),
         ("toy_train/1.png test_tube/1.png a/1.png", {"train toy_train": 1, "train test_tube": 1, "train a": 1}),
+        ("a/1.png b/1.png test/a/1.png Val/b/1.png", TWO | {"test a": 1, "val b": 1}),
+        ("a/1.png b/1.png test/1.png", TWO | {"test": 1}),
+        ("photos/a/1.png photos/b/1.png test_set/a/1.png", TWO | {"test a": 1}),
+        (
+            "a/1.png train/1.png test/a/1.png test/train/1.png",
+            {"train a": 1, "train train": 1, "test a": 1, "test train": 1},
+        ),
+        ("a/train/1.png b/train/1.png a/test/1.png", TWO | {"test a": 1}),
+        ("control/1.png test/1.png", {"train control": 1, "train test": 1}),
+        ("valid/1.png invalid/1.png a/1.png", {"train valid": 1, "train invalid": 1, "train a": 1}),
+        ("a/1.png b/1.png #recycle/1.png $RECYCLE.BIN/1.png .trash/1.png _unlabelled/1.png", TWO | {"train": 1}),
+        ("set/a/1.png set/b/1.png _unlabelled/burst-1/1.png", TWO | {"train": 1}),
+        ("a/1.png b/1.png copy/a/1.png copy/b/1.png", TWO),
+        ("Set/a/1.png Set/b/1.png set/Set/a/1.png set/Set/b/1.png", TWO),
+        ("x/train/a/1.png x/train/b/1.png x/x/train/a/1.png x/x/train/b/1.png", TWO),
+        ("a/1.png b/2.png 1.png 2.png", TWO | {"train": 2}),
         ("a/1.png a/2.png A/1.png b/1.jxl", {"train a": 3, "train b": 1}),
     ],
 )
@@ -68,46 +89,6 @@ def test_groups_give_coarse_labels_and_must_match(tmp_path):
         listed(tmp_path, settings=['data.groups.b=["x", "z"]'])
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "file_name,label\nimages/1.png,a\nimages/é 2.png,b\n",
-        '\ufeffLabel; File_Name;note\r\n\r\n a ;"images\\1.png";x\r\nb;./images/e\u0301 2.png;\r\n;;',
-        "sep=\t\rFile name\tlabel\rimages/1.png\ta\rimages/é 2.png\tb",
-    ],
-)
-def test_a_label_file_as_people_save_it(tmp_path, text):
-    (tmp_path / "metadata.csv").write_bytes(text.encode())
-    assert listed(tmp_path, "images/1.png", "images/é 2.png", "images/3.png")[0] == TWO | {"train": 1}
-
-
-def test_label_files_keep_their_splits(tmp_path):
-    rows = "file_name,label\n{0}1.png,a\n{0}2.png,b\n"
-    files = ["train/1.png", "train/2.png", "test/1.png", "test/2.png"]
-    (tmp_path / "metadata.csv").write_text(rows.format("train/") + "test/1.png,a\ntest/2.png,b")
-    assert listed(tmp_path, *files)[0] == TWO | {"test a": 1, "test b": 1}
-    (tmp_path / "metadata.csv").unlink()
-    for split in ("train", "test"):
-        (tmp_path / split / "metadata.csv").write_text(rows.format(""))
-    assert listed(tmp_path)[0] == TWO | {"test a": 1, "test b": 1}
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"image,class\n1.png,a", "needs the columns file_name and label"),
-        ("file_name,label\n1.png,é".encode("cp1252"), "not UTF-8"),
-        (b"file_name,label\n1.png,", "gives no file a label"),
-        (b"file_name,label\n1.png,a,b", "line 2: more cells"),
-        (b'file_name,label\n1.png,"a\n2.png,b', "not valid CSV"),
-    ],
-)
-def test_an_ambiguous_label_file_names_its_fault(tmp_path, content, cause):
-    (tmp_path / "metadata.csv").write_bytes(content)
-    with pytest.raises(UserError, match=cause):
-        listed(tmp_path, "1.png", "2.png")
-
-
 def test_a_zip_is_its_folder_less_clutter_and_a_cut_one_is_named(blots, tmp_path):
     archive = tmp_path / "photos.zip"
     shutil.make_archive(tmp_path / "photos", "zip", blots.parent, blots.name)
@@ -117,3 +98,82 @@ def test_a_zip_is_its_folder_less_clutter_and_a_cut_one_is_named(blots, tmp_path
     archive.write_bytes(archive.read_bytes()[:-99])
     with pytest.raises(UserError, match="damaged or incomplete zip"):
         listed(archive)
+
+
+def offered(source):
+    """The settings that its refusal names."""
+    with pytest.raises(UserError) as refusal:
+        listed(source)
+    return [shlex.split(word)[0] for word in re.findall(r"--set ('[^']*'|\S+)", str(refusal.value))]
+
+
+def zipped(path, names):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name in names:
+            archive.writestr(name, name)
+    return path
+
+
+@pytest.mark.parametrize(
+    "form", ["train/{}.{}.jpg", "{}-!-{}.jpg", "{}{}.png", "part_{1}/{0} ({1}).jpg", "{}_x{}y.jpg"]
+)
+def test_labels_in_file_names_are_refused_with_the_pattern_that_reads_them(tmp_path, form):
+    source = zipped(tmp_path / "project.tm", [form.format(label, k) for label in "ab" for k in range(2)])
+    assert listed(source, settings=offered(source)[:1])[0] == {"train a": 2, "train b": 2}
+
+
+@pytest.mark.parametrize(("value", "cause"), [("breed", "with a .group."), ("(", "nor a regular"), ("(x)", "a/1.png")])
+def test_a_setting_that_finds_nothing_is_refused_unless_it_is_a_models(tmp_path, value, cause):
+    for key in ("label", "subject"):
+        with pytest.raises(UserError, match=f"data.{key} .*{cause}"):
+            listed(tmp_path, "a/1.png", "b/1.png", settings=[f"data.{key}={value}"])
+    for stored in (Labels(label=value, subject=value), Labels(label=r"(\d)")):
+        assert [entry.label for entry in list_entries(str(tmp_path), stored, Notes(), ["a", "b"])] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("subject", "groups"),
+    [(None, "0 0 1 2 3 3 -"), ("none", "- - - - - - -"), ("folder", "0 0 0 1 2 2 1"), (r"_(\d)\.", "0 0 1 2 3 4 3")],
+)
+def test_subjects_are_read_from_paths(tmp_path, subject, groups):
+    paths = "a/x.rf.1.jpg a/x.rf.2.jpg a/y.rf.3.jpg b/x.rf.4.jpg b/burst-1/_1.jpg b/burst-1/_2.jpg b/p_1.jpg"
+    listed(tmp_path, *paths.split())
+    names = {"/".join(e.file.parts): e.subject for e in list_entries(str(tmp_path), Labels(subject=subject), Notes())}
+    numbers = {}
+    found = [str(numbers.setdefault(names[path], len(numbers))) if names[path] else "-" for path in paths.split()]
+    assert found == groups.split()
+
+
+def test_excluded_paths_are_passed_over(tmp_path):
+    paths = ["a/1.png", "a/1_GT.png", "a/old/2.png", "b/gold/1.png", "junk/1.png"]
+    found, notes = listed(tmp_path, *paths, settings=['data.exclude=["*_gt.png", "old", "junk/", "typo"]'])
+    assert found == TWO and "'typo' passes over 0 files" in notes
+
+
+def test_a_folder_with_the_same_names_and_other_pictures_is_no_repeat(tmp_path):
+    listed(tmp_path, "a/1.png", "b/1.png", "c/a/1.png")
+    (tmp_path / "c/a/1.png").write_text("other")
+    assert listed(tmp_path)[0] == TWO | {"train c": 1}
+
+
+def test_an_archive_or_a_workbook_within_the_source_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"labels\.xlsx: .* as CSV; train\.zip: an archive .*data.label=folder"):
+        listed(tmp_path, "part_1/1.png", "part_2/2.png", "train.zip", "labels.xlsx")
+    assert "train.zip: an archive" in listed(tmp_path, "a/1.png")[1]
+
+
+def test_only_class_names_need_to_be_in_utf8(tmp_path):
+    source = zipped(tmp_path / "old.zip", ["a/QQ.png", "b/1.png"])
+    source.write_bytes(source.read_bytes().replace(b"QQ", "表".encode("cp932")))  # its second byte is a backslash
+    assert listed(source)[0] == TWO
+    source.write_bytes(source.read_bytes().replace(b"b/1", b"\x82/1"))
+    assert listed(source, settings=offered(source))[0] == {"train a": 1, "train class1": 1}
+
+
+def test_every_real_arrival_gives_three_classes_at_once_or_with_the_setting_that_is_offered(real_data):
+    for case in (real_data / "arrivals").iterdir():
+        source = next(case.iterdir()) if len(os.listdir(case)) == 1 else case
+        settings = offered(source) if case.name in ("label_in_name", "teachable_project", "windows_zip") else []
+        found = listed(source, settings=settings)[0]
+        assert len({count for place, count in found.items() if place.startswith("train ")}) == 1, case.name
+        assert sum(place.startswith("train ") for place in found) == 3, case.name

@@ -1,0 +1,69 @@
+"""The members of a zip, read in place."""
+
+import bz2
+import copy
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from model.errors import OversizedImage, UnreadableImage, UserError
+from model.images.reader import MAX_BYTES
+
+UTF8_NAME = 0x800
+
+
+class ZipMember(NamedTuple):
+    archive: zipfile.ZipFile
+    info: zipfile.ZipInfo
+
+    def read(self, limit: int = MAX_BYTES) -> bytes:
+        """Never unpacks much more than the member declares, whatever it holds."""
+        if self.info.file_size > limit:
+            raise OversizedImage(f"the file is over the limit of {limit // 10**6} MB")
+        try:
+            if self.info.compress_type == zipfile.ZIP_BZIP2:
+                return self._bzip2()
+            step = 4096 if self.info.compress_type == zipfile.ZIP_LZMA else self.info.file_size + 1
+            with self.archive.open(self.info) as member:
+                return b"".join(iter(lambda: member.read(step), b""))
+        except Exception as error:  # each compressor raises a type of its own
+            raise UnreadableImage("the zip is damaged, encrypted or of an unsupported kind") from error
+
+    def _bzip2(self) -> bytes:
+        """zipfile sets no bound on what a few kilobytes of bzip2 become, so it is asked only for the packed bytes."""
+        packed = copy.copy(self.info)
+        packed.compress_type, packed.file_size = zipfile.ZIP_STORED, packed.compress_size
+        del packed.CRC  # which is of the unpacked bytes
+        with self.archive.open(packed) as member, bz2.open(member) as unpacked:
+            content = unpacked.read(self.info.file_size)
+        if zlib.crc32(content) != self.info.CRC:
+            raise zipfile.BadZipFile
+        return content
+
+
+def zip_members(path: str) -> Iterator[tuple[tuple[str, ...], ZipMember]]:
+    """Each file with its folders and its name, in order."""
+    try:
+        archive = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise UserError(f"{path} is a damaged or incomplete zip") from error
+    for name, info in sorted(((_name(info), info) for info in archive.infolist()), key=lambda pair: pair[0]):
+        # In an old code page, half of a character may be a backslash.
+        parts = re.split("/" if "/" in name and not name.isprintable() else r"[/\\]", name)
+        if parts[-1] not in ("", "."):
+            yield tuple(part for part in parts if part not in ("", ".")), ZipMember(archive, info)
+
+
+def _name(info: zipfile.ZipInfo) -> str:
+    """macOS writes UTF-8 without saying so. Bytes of another code page are kept as the file system keeps them."""
+    if info.flag_bits & UTF8_NAME:
+        return info.orig_filename
+    raw = info.orig_filename.encode("cp437")
+    # WinRAR and 7-Zip add the name in UTF-8, as an extra field.
+    if info.extra and (
+        field := re.search(b"(?s)up(..)\1" + re.escape(zlib.crc32(raw).to_bytes(4, "little")), info.extra)
+    ):
+        raw = info.extra[field.end() : field.end(1) + int.from_bytes(field[1], "little")]
+    return raw.decode(errors="surrogateescape")

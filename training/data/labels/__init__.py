@@ -1,0 +1,1 @@
+"""From paths and tables to classes, splits and subjects. Nothing here opens a file."""
