@@ -44,6 +44,7 @@ TABLES = {
     "moved.csv": naming("/old/001.png", "/old/e\u0301 2.jpg", "/old/3.jpg", "/old/4.jpg"),
     "uploads.csv": naming("/up/1/0a1b2c3d-001.jpg", "/files/?d=monday/%C3%A9%202.jpg", "http://h/3.jpg?v=1", "4.jpg"),
     "one-hot.csv": pd.get_dummies(FRAME, "", "", columns=["label"], dtype=float).assign(site=list("xxyy")).to_csv(),
+    "ticks.csv": "file;NA;None\n001;1,0;\né 2;0E+00;x\n3;TRUE;0\n4;0;1\nTotal;2;2",
     "numbers too.csv": FRAME.assign(label=[0, 1, 0, 1], kind=LABELS, site=list("xyyx")).to_csv(),
     "masks too.csv": FRAME.assign(mask_path=FILES[::-1])[["mask_path", "file", "label"]].to_csv(),
 }

@@ -29,6 +29,7 @@ def words(name: str) -> list[str]:
 
 def plain_split(name: str) -> str:
     """The split that a name such as `Test`, `val_images` or `test1` is, or nothing for one such as `test tube`."""
+    name = unicodedata.normalize("NFKC", name)
     said = " ".join(word for word in words(name) if word not in FILLER_WORDS) if name.isascii() else ""
     return next((kind for kind, pattern in SPLIT_WORDS.items() if re.fullmatch(pattern, said)), "")
 

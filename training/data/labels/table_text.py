@@ -23,7 +23,7 @@ def read_grid(content: bytes) -> Grid:
         text = content.decode(json.detect_encoding(content), "surrogateescape")
     except UnicodeDecodeError:
         return Grid([], "damaged UTF-16 text")
-    if re.match(r'\s*(\[\s*)?\{\s*"', text):
+    if re.search(r'(?m)^\s*(\[\s*)?\{\s*"', text[:2000]):
         return _records(text)
     text = re.sub(r'\A\s*"?sep=.*?(?=[\r\n])', "", text)  # a hint that Excel takes
     delimiter = max(DELIMITERS, key=lambda delimiter: _regularity(text[:20_000], delimiter))
@@ -47,7 +47,7 @@ def _records(text: str) -> Grid:
     records, fault = list[dict[str, object]](), ""
     for number, line in enumerate([text] if text.lstrip().startswith("[") else re.split(r"\r\n?|\n", text), 1):
         try:
-            found = json.loads(line.strip() or "[]")
+            found = json.loads(line) if line.lstrip().startswith(("{", "[")) else []
         except (ValueError, RecursionError):
             fault = fault or f"line {number}: not valid JSON"
             if not records:  # a document of many lines

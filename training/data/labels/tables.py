@@ -1,10 +1,13 @@
 """A table's rows, each matched to the image that it names."""
 
 import json
+import math
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 
 from model.images.file_formats import SUFFIX
 from training.data.labels.image_index import ImageIndex, bare_name
@@ -14,7 +17,7 @@ from training.data.labels.table_text import Grid
 FILE_WORDS = frozenset({"file", "filename", "filepath", "path", "image", "img", "photo", "url", "name", "id"})
 LABEL_WORDS = frozenset({"label", "labels", "class", "classes", "classname", "target", "choice"})
 ONE_HOT = "one-hot"  # the column that stands for all of those
-BITS = {"0": False, "0.0": False, "false": False, "": False, "1": True, "1.0": True, "true": True, "x": True}
+MARKS = {"": 0, "false": 0, "no": 0, "true": 1, "yes": 1, "x": 1}
 MIN_ONE_HOT = 0.7  # the share of rows with exactly one mark, below which the columns are separate facts
 
 
@@ -68,7 +71,9 @@ def match_table(
         if match:
             table.images.append(match[0])
             kept.append(row)
-        else:
+        elif (
+            not cell or SUFFIX.search(cell) or (sum(map(bool, row)) > 1 and cell.lower() != "total")
+        ):  # the rest are footers
             table.missing.append((cell, line))
     for place, heading in enumerate(header):
         if place != column and heading:
@@ -134,14 +139,27 @@ def _unlike(one: Parts, other: Parts) -> str:
 
 def _with_one_hot(columns: dict[str, list[str]]) -> dict[str, list[str]]:
     """With a column of the marked headings, where most rows mark one."""
-    flags = {
-        heading: cells
-        for heading, cells in columns.items()
-        if not is_label_heading(heading) and any(cells) and all(cell.lower() in BITS for cell in set(cells))
-    }
-    rows = zip(*flags.values(), strict=True)
-    marked = [[heading for heading, cell in zip(flags, row, strict=True) if BITS[cell.lower()]] for row in rows]
+    flags = {h: marks for h, cells in columns.items() if not is_label_heading(h) and (marks := _marks(cells))}
+    marked = [list(compress(flags, row)) for row in zip(*flags.values(), strict=True)]
     if len(flags) < 2 or sum(len(row) == 1 for row in marked) < MIN_ONE_HOT * len(marked):
         return columns
     labels = ([heading for heading in row if plain_split(heading) != "unlabelled"] for row in marked)
     return columns | {ONE_HOT: [json.dumps(row, ensure_ascii=False) for row in labels]}
+
+
+def _marks(cells: Sequence[str]) -> list[bool] | None:
+    """None unless it is a column of ones and zeros, with at most a few cells that are no number."""
+    if not any(counts := Counter(cells)) or len(counts) > 10:
+        return None
+    values = {cell: _number(cell) for cell in counts}
+    odd = sum(counts[cell] for cell, value in values.items() if not math.isfinite(value))
+    if 5 * odd > len(cells) or any(math.isfinite(value) and value not in (0, 1) for value in values.values()):
+        return None
+    return [values[cell] == 1 for cell in cells]
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(MARKS.get(cell.lower(), cell.replace(",", ".")))
+    except ValueError:
+        return math.nan
