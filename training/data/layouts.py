@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
 class Labelling(NamedTuple):
     labels: dict[int, tuple[str, ...]]  # by image
-    heading: str | None = None  # of the column that gave them
+    headings: Sequence[str] = ()  # of the columns that gave them
 
 
 def list_entries(source: str, settings: Labels, progress: Progress, known: Collection[str] = ()) -> list[Entry]:
@@ -55,15 +55,15 @@ def list_entries(source: str, settings: Labels, progress: Progress, known: Colle
         _check_folders(source, contents, places, layout.fault, decided=bool(known) or settings.label == "folder")
         _note_empty_folders(source, layout.places, progress)
         labels = {number: (label,) for number, label in folders.items()}
-    used = [table for table in contents.tables if chosen and chosen.heading in table.columns]
+    used = [table for table in contents.tables if chosen and table.columns.keys() & set(chosen.headings)]
     if faulty := next((table for table in used if table.fault), None):
         raise UserError(f"{faulty.name}, {faulty.fault}")
     if chosen and used:
-        progress.note(f"The labels are from {listed([table.name for table in used], 3)}, column {chosen.heading}")
+        progress.note(f"The labels are from {listed([table.name for table in used], 3)}, column {chosen.headings[0]}")
     elif contents.tables and folders and not chosen:
         progress.note(f"{listed([table.name for table in contents.tables], 3)}: the folders give the classes")
     subjects = _subjects(contents, labels, settings.subject, bool(known), progress)
-    entries, splits = [], _splits(contents, places, labels)
+    entries, splits = [], _splits(contents, places, labels, progress)
     for number, (file, split) in enumerate(zip(contents.images, splits, strict=True)):
         found, fault = labels.get(number, ()), ""
         if len(found) > 1:
@@ -104,7 +104,7 @@ def relabelled(entries: Iterable[Entry], groups: Mapping[str, Sequence[str]], cl
 
 
 def _labelling(
-    contents: Contents, folders: Mapping[int, str], wanted: str | None, known: Collection[str]
+    contents: Contents, folders: dict[int, str], wanted: str | None, known: Collection[str]
 ) -> Labelling | None:
     """None where the folders give the classes."""
     tables, keys = contents.tables, set(map(match_key, known))
@@ -119,16 +119,16 @@ def _labelling(
         if found and (not known or keys & set(map(match_key, found.values()))):
             return Labelling({number: (label,) for number, label in found.items()})
         wanted = None
-    heading = heading_key(wanted) if wanted else columns.label_column(tables, folders, known)
-    if not heading:
+    headings = [heading_key(wanted)] if wanted else columns.label_columns(tables, folders, known)
+    if not headings:
         return None
-    labels = columns.labels_under(heading, tables)
+    labels = {image: found for heading in headings for image, found in columns.labels_under(heading, tables).items()}
     # A table may label only the test images, or correct a few, of what is otherwise in class folders.
     said, classes = {match_key(row[0]) for row in set(labels.values())}, set(map(match_key, set(folders.values())))
     if 2 * len(said & classes) > len(said):
         unsplit = {name for name in set(folders.values()) if match_key(name) in said or not plain_split(name)}
         labels = {number: (name,) for number, name in folders.items() if name in unsplit} | labels
-    return Labelling(labels, heading)
+    return Labelling(labels, headings)
 
 
 def _from_paths(key: str, pattern: str, contents: Contents, may_fail: bool) -> dict[int, str]:
@@ -147,10 +147,12 @@ def _check_folders(source: str, contents: Contents, places: Sequence[Place], fau
     if not fault and (decided or (len(classes) > 1 and not parts)):
         return
     training = [path for path, place in zip(contents.paths, places, strict=True) if place.split == "train"]
-    hints = [*filter(None, [offered_pattern(training)]), *contents.unread[:3]]
+    hints = [*filter(None, [offered_pattern(training, parts)]), *contents.unread[:3]]
     for table in contents.tables[:3] * (not parts):
-        found = f"among {listed(table.columns)}; if one does, add {setting('label', 'COLUMN')}"
-        hints.append(f"{table.name} gives no file a label" + f" {found}" * bool(table.columns))
+        offers = [setting("label", heading) for heading, cells in table.columns.items() if any(cells)]
+        hints.append(
+            f"{table.name} gives no file a label" + f", unless you add {' or '.join(offers[:8])}" * bool(offers)
+        )
     if parts and hints:
         hints.append(f"if the folders are the classes, add {setting('label', 'folder')}")
     if fault or hints:
@@ -159,11 +161,15 @@ def _check_folders(source: str, contents: Contents, places: Sequence[Place], fau
         raise UserError(f"{source} has {found}; {'; '.join(hints or [EXPECTED])}")
 
 
-def _splits(contents: Contents, places: Sequence[Place], labels: Mapping[int, tuple[str, ...]]) -> list[str]:
+def _splits(
+    contents: Contents, places: Sequence[Place], labels: Mapping[int, tuple[str, ...]], progress: Progress
+) -> list[str]:
     """A test or val folder comes first, then a table's column, then the table's own name."""
     told = dict(contents.split_by_table)
     if heading := columns.split_column(contents.tables):
         told |= {image: columns.split_in(cell) or cell for image, cell in columns.cells_under(heading, contents.tables)}
+    elif any("split" in table.columns for table in contents.tables):
+        progress.note("The column split holds no train, val or test, so it is not used")
     # What looked like a class folder is a split if something else gave the label.
     held = {name: kind for name in {place.label for place in places} if (kind := plain_split(name)) in ("val", "test")}
     splits = []

@@ -95,10 +95,12 @@ def repeated_folders(files: Sequence[File]) -> list[Parts]:
     held: dict[Parts, dict[str, File]] = defaultdict(dict)
     for file in files:
         held[file.parts[:-1]][file.parts[-1]] = file
-    folded = {tuple(map(str.casefold, folder)): names for folder, names in held.items()}
+    folded = {tuple(map(str.casefold, folder)): names for folder, names in reversed(held.items())}
     sizes, twins = Counter[Parts](), defaultdict[Parts, list[tuple[File, File]]](list)
     for folder, names in held.items():
         keys = tuple(map(str.casefold, folder))
+        if (first := folded[keys]) is not names:  # `Images/` beside `images/`
+            twins[folder] += [(names[name], first[name]) for name in names if name in first]
         for depth in range(len(folder)):
             sizes[folder[: depth + 1]] += len(names)
             # A class folder may hold copies of the loose files beside it.
@@ -108,7 +110,7 @@ def repeated_folders(files: Sequence[File]) -> list[Parts]:
     found: list[Parts] = []
     for folder, pairs in sorted(twins.items()):
         whole = len(pairs) >= REPEATED_SHARE * sizes[folder] and not (found and folder[: len(found[-1])] == found[-1])
-        is_split = plain_split(folder[-1]) and folder[-1] not in folder[:-1]
+        is_split = plain_split(folder[-1]) and folder[-1].casefold() not in map(str.casefold, folder[:-1])
         if whole and not is_split and all(map(are_copies, pairs[:: 1 + len(pairs) // COMPARED])):
             found.append(folder)
     return found

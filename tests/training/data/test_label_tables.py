@@ -1,3 +1,5 @@
+import json
+
 import pandas as pd
 import pytest
 
@@ -6,7 +8,7 @@ from tests.running import Notes
 from training.data.layouts import list_entries
 from training.recipe import Labels
 
-FILES = ["monday/001.jpg", "monday/é 2.jpg", "tuesday/3.jpg", "tuesday/4.jpg"]
+FILES = ["north/001.jpg", "north/é 2.jpg", "south/3.jpg", "south/4.jpg"]
 LABELS = ["NA", "None", "NA", "None"]
 FRAME = pd.DataFrame({"file": FILES, "label": LABELS})
 
@@ -30,7 +32,7 @@ def naming(*cells):
 TABLES = {
     "plain.csv": FRAME.to_csv(index=False),
     "with an index.csv": FRAME.to_csv(),
-    "no header.csv": FRAME.to_csv(index=False, header=False).replace("monday", "./monday"),
+    "no header.csv": FRAME.to_csv(index=False, header=False).replace("north", "./north"),
     "deep/in/excel.CSV": FRAME.to_csv(index=False, sep=";", lineterminator="\r\n").encode("utf-8-sig"),
     "unicode.txt": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
     "hint.csv": "sep=\t\r" + FRAME.to_csv(index=False, sep="\t", lineterminator="\r"),
@@ -38,11 +40,12 @@ TABLES = {
     "old notes.csv": FRAME.assign(notes="QQ").to_csv(index=False).encode().replace(b"QQ", b"\xe9t\xe9"),
     "metadata.jsonl": FRAME.to_json(orient="records", lines=True),
     "export.json": FRAME.assign(label=[[label] for label in LABELS]).to_json(orient="records", indent=1),
+    "nested.json": json.dumps([{"data": {"image": f}, "notes": [{"choices": [c]}]} for f, c in FRAME.to_numpy()]),
     "ids.tsv": pd.DataFrame({"id": ["001", "é 2", "3", "4"], "breed": LABELS}).to_csv(sep="\t"),
     "lost zeros.csv": naming("1", "é 2", "3", "4"),
     "windows.csv": naming(*(f"C:\\Users\\me\\{name.upper()}".replace("/", "\\") for name in FILES)),
     "moved.csv": naming("/old/001.png", "/old/e\u0301 2.jpg", "/old/3.jpg", "/old/4.jpg"),
-    "uploads.csv": naming("/up/1/0a1b2c3d-001.jpg", "/files/?d=monday/%C3%A9%202.jpg", "http://h/3.jpg?v=1", "4.jpg"),
+    "uploads.csv": naming("/up/1/0a1b2c3d-001.jpg", "/files/?d=north/%C3%A9%202.jpg", "http://h/3.jpg?v=1", "4.jpg"),
     "one-hot.csv": pd.get_dummies(FRAME, "", "", columns=["label"], dtype=float).assign(site=list("xxyy")).to_csv(),
     "ticks.csv": "file;NA;None\n001;1,0;\né 2;0E+00;x\n3;TRUE;0\n4;0;1\nTotal;2;2",
     "numbers too.csv": FRAME.assign(label=[0, 1, 0, 1], kind=LABELS, site=list("xyyx")).to_csv(),
@@ -63,7 +66,7 @@ def test_a_table_as_tools_save_it_gives_the_labels(tmp_path, name):
         FRAME[["file"]].assign(width=[64, 32, 64, 32], photographer=list("xyxy"), sharp=[0.1, 0.2, 0.1, 0.2]).to_csv(),
         FRAME.assign(label=[0, 0, 1, 1]).to_csv(),
         FRAME.assign(verdict="confident", prediction_set=LABELS).to_csv(),
-        "id,name\n3,monday\n4,tuesday\n",
+        "id,name\n3,north\n4,south\n",
         'file,remark\n3.jpg,"unclosed\n4.jpg,a,b,c\n',
         b"\xff\xfe\0",
     ],
@@ -72,13 +75,32 @@ def test_a_table_that_gives_no_labels_leaves_them_to_the_folders(tmp_path, table
     assert labels(tmp_path, FILES, {"list.csv": table}) == {path: path.partition("/")[0] for path in FILES}
 
 
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"t.csv": "file,flower\n1.png,a\n2.png,b\n3.png,a\n4.png,b"},
+        {"train.txt": "1.png a\n2.png b\n3.png a\n4.png b"},
+        {"monday/t.csv": "file,label\n1.png,a\n2.png,b", "tuesday/t.csv": "file,class\n3.png,a\n4.png,b"},
+    ],
+)
+def test_days_are_no_classes_where_a_table_has_some(tmp_path, tables):
+    files = ["monday/1.png", "monday/2.png", "tuesday/3.png", "tuesday/4.png"]
+    assert list(labels(tmp_path, files, tables).values()) == list("abab")
+
+
+@pytest.mark.parametrize("table", [FRAME[:1], FRAME.assign(label="leaf"), FRAME.rename(columns={"label": "light"})])
+def test_a_column_that_may_be_about_something_else_does_not_replace_class_folders_unasked(tmp_path, table):
+    with pytest.raises(UserError, match=r"data\.label=folder \(north, south\)"):
+        labels(tmp_path, FILES, {"t.csv": table.to_csv()})
+
+
 def test_where_several_things_could_be_the_label_each_is_offered(tmp_path):
     tables = {"t.csv": pd.DataFrame({"file": FILES, "Dx Type": list("abab"), "site": list("xyyx")}).to_csv()}
-    with pytest.raises(UserError, match=r"label=dx_type \(a, b\) or .*label=site \(x, y\) or .*label=folder \(mon"):
+    with pytest.raises(UserError, match=r"label=dx_type \(a, b\) or .*label=site \(x, y\) or .*label=folder \(nor"):
         labels(tmp_path, FILES, tables)
     assert list(labels(tmp_path, FILES, tables, label="Dx Type").values()) == list("abab")
     assert list(labels(tmp_path, FILES, tables, known=["x", "y"], label="gone").values()) == list("xyyx")
-    assert labels(tmp_path, FILES, tables, label="folder")[FILES[0]] == "monday"
+    assert labels(tmp_path, FILES, tables, label="folder")[FILES[0]] == "north"
 
 
 @pytest.mark.parametrize(
@@ -145,6 +167,6 @@ def test_subjects_come_from_the_broadest_column_of_any_table(tmp_path):
     def subjects(**settings):
         return [entry.subject for entry in entries(tmp_path, FILES, tables, **settings).values()]
 
-    assert subjects() == ["patientid 07", "patientid 07", "lesion_id y", "patientid 7"]
+    assert subjects() == ["patient_id 07", "patient_id 07", "lesion_id y", "patient_id 7"]
     assert subjects(subject="ward") == ["ward a", "ward a", "ward b", "ward b"]
     assert subjects(subject="none") == [""] * 4

@@ -54,8 +54,9 @@ TWO = {"train a": 1, "train b": 1}
         ("a/1.png b/1.png copy/a/1.png copy/b/1.png", TWO),
         ("Set/a/1.png Set/b/1.png set/Set/a/1.png set/Set/b/1.png", TWO),
         ("x/train/a/1.png x/train/b/1.png x/x/train/a/1.png x/x/train/b/1.png", TWO),
+        ("A/1.png a/1.png b/1.png", {"train A": 1, "train b": 1}),
         ("a/1.png b/2.png 1.png 2.png", TWO | {"train": 2}),
-        ("a/1.png a/2.png A/1.png b/1.jxl", {"train a": 3, "train b": 1}),
+        ("a/1.png a/2.png A/3.png b/1.jxl", {"train a": 3, "train b": 1}),
     ],
 )
 def test_layouts_as_people_have_them(tmp_path, paths, expected):
@@ -77,7 +78,7 @@ def test_a_bad_layout_is_refused_with_the_expected_one(tmp_path, paths, cause):
 
 
 def test_the_classes_and_case_twins_are_told(tmp_path):
-    notes = listed(tmp_path, "cat/1.png", "cat/2.png", "Cat/1.png", "dog/1.png")[1]
+    notes = listed(tmp_path, "cat/1.png", "cat/2.png", "Cat/3.png", "dog/1.png")[1]
     assert notes == "'cat' and 'Cat' are taken as one class\nFound 2 classes: cat 3, dog 1\n"
 
 
@@ -115,7 +116,8 @@ def zipped(path, names):
 
 
 @pytest.mark.parametrize(
-    "form", ["train/{}.{}.jpg", "{}-!-{}.jpg", "{}{}.png", "part_{1}/{0} ({1}).jpg", "{}_x{}y.jpg"]
+    "form",
+    ["train/{}.{}.jpg", "{}-!-{}.jpg", "{}{}.png", "part_{1}/{0} ({1}).jpg", "{}_x{}y.jpg", "part_{1}/{0}/{1}.jpg"],
 )
 def test_labels_in_file_names_are_refused_with_the_pattern_that_reads_them(tmp_path, form):
     source = zipped(tmp_path / "project.tm", [form.format(label, k) for label in "ab" for k in range(2)])

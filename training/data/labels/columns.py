@@ -18,7 +18,7 @@ FILE_FACTS = re.compile(
     r"\b(width|height|size|bytes|channels|mode|format|ext|extension|resolution|date|time|timestamp|year|created|updated"
     r"|modified|licen[cs]e|author|photographer|owner|annotator|credit|source|camera|url|md|sha|hash|checksum|notes?"
     r"|comments?|caption|description|location|device|scanner|operator|user|batch|iso|exposure"
-    r"|fold|kfold|[xy] ?(min|max)?)\b"
+    r"|fold|kfold|[xy] ?(min|max))\b"
 )
 SPLIT_HEADING = re.compile(r"(data )?(split|set|subset|partition|usage|phase)|dataset")
 SUBJECT_HEADING = re.compile(
@@ -26,7 +26,10 @@ SUBJECT_HEADING = re.compile(
     r"|(person|case|study|session|video|scene|sequence|seq|slide|animal|tile|observation) ?id"
 )
 NO_NAME = frozenset({"", "na", "n/a", "nan", "none", "null", "unknown", "-", "-1", "?"})
-PART = re.compile(r"(.*\b)?(part|batch|chunk|shard|images?|img|data|folder)\W*\d+")
+PART = re.compile(
+    r"(.*\b)?(part|batch|chunk|shard|images?|img|data|folder|session|shoot)\W*\d+"
+    r"|(mon|tues|wednes|thurs|fri|satur|sun)day|20\d\d\W?\d\d\W?\d\d"
+)
 
 
 def headings(tables: Iterable[Table]) -> list[str]:
@@ -64,37 +67,55 @@ def labels_under(heading: str, tables: Sequence[Table]) -> dict[int, tuple[str, 
     return found
 
 
-def label_column(tables: Sequence[Table], folders: Mapping[int, str], known: Collection[str]) -> str | None:
-    """None where the classes are left to `folders`, which has the class folder of each image that lies in one."""
+def label_columns(tables: Sequence[Table], folders: Cells, known: Collection[str]) -> list[str]:
+    """One, unless tables of different images name theirs differently. None where the classes are left to `folders`."""
     classes, keys = sorted(set(folders.values())), set(map(match_key, known))
     taken = {split_column(tables), *subject_columns(tables)}
     columns = {heading: dict(cells_under(heading, tables)) for heading in headings(tables) if heading not in taken}
     possible = {heading: cells for heading, cells in columns.items() if cells and _could_label(heading, cells, keys)}
-    if fitting := {heading: cells for heading, cells in possible.items() if _mostly_among(cells.values(), keys)}:
-        possible = fitting
-    elif _mostly_among(classes, keys):
-        return None
-    named = [heading for heading in possible if is_label_heading(heading)] or [ONE_HOT] * (ONE_HOT in possible)
-    # Of `label` and `label_name`, which say the same, the one in words.
-    chosen = sorted(named or possible, key=lambda heading: _are_numbers(possible[heading]))
-    if named and _are_numbers(possible[chosen[0]]):
-        twins = [h for h, cells in possible.items() if not _are_numbers(cells) and _agree(cells, possible[chosen[0]])]
-        chosen = twins[:1] + chosen
-    if in_classes := len(classes) > 1 and not are_parts(classes):
-        repeating = [heading for heading in chosen if _agree(possible[heading], folders)]
-        if repeating and not fitting and (not named or _are_numbers(possible[chosen[0]])):
-            return None
-        chosen = [heading for heading in chosen if named or fitting or not _follows(possible[heading], folders)]
+    fitting = {heading: cells for heading, cells in possible.items() if _mostly_among(cells.values(), keys)}
+    if not fitting and _mostly_among(classes, keys):
+        return []
+    chosen, by_name = _likeliest(fitting or possible)
+    rivals = len(classes) > 1 and not are_parts(classes) and not fitting
+    if rivals and chosen:
+        first, names = possible[chosen[0]], set(map(match_key, classes))
+        if by_name and _mostly_among(first.values(), names):
+            rivals = False
+        elif by_name and _are_numbers(first) and _agree(first, folders):
+            return []
+        elif by_name:  # but not a list of a few blurred photos, or of boxes around one kind of thing
+            rivals = (
+                2 * sum(len(possible[heading]) for heading in chosen) < len(folders) or len(set(first.values())) < 2
+            )
+        else:
+            repeated = any(_agree(possible[heading], folders) for heading in chosen)
+            chosen = [h for h in chosen if not _follows(possible[h], folders) and (_is_kind(h) or not repeated)]
+            rivals = repeated or not all(map(_is_kind, chosen))
     if not chosen:
-        return None
-    one = all(_agree(possible[chosen[0]], possible[heading]) for heading in chosen[1:])
-    if one and (named or fitting or not in_classes or set(words(chosen[0])) & KIND_WORDS):
-        return chosen[0]
-    choices = [(heading, sorted(set(possible[heading].values()))) for heading in chosen]
-    choices += [("folder", classes)] * in_classes
-    offers = [f"{setting('label', heading)} ({listed(values, 3)})" for heading, values in choices[:12]]
-    names = listed([table.name for table in tables], 3)
-    raise UserError(f"{names}: more than one thing could be the label; add {' or '.join(offers)}")
+        return []
+    apart = [heading for heading in chosen[1:] if by_name and possible[heading].keys().isdisjoint(possible[chosen[0]])]
+    if not rivals and all(heading in apart or _agree(possible[chosen[0]], possible[heading]) for heading in chosen[1:]):
+        return [chosen[0], *apart]
+    choices = [(heading, sorted(set(possible[heading].values()))) for heading in chosen[:12]]
+    offers = [
+        f"{setting('label', name)} ({listed(values, 3)})" for name, values in choices + [("folder", classes)] * rivals
+    ]
+    tables_named = listed([table.name for table in tables], 3)
+    raise UserError(f"{tables_named}: more than one thing could be the label; add {' or '.join(offers)}")
+
+
+def _likeliest(possible: Mapping[str, Cells]) -> tuple[list[str], bool]:
+    """Those in words come first. Also whether their headings or their form say that they are labels."""
+    named = [heading for heading in possible if is_label_heading(heading)] or [ONE_HOT] * (ONE_HOT in possible)
+    chosen = sorted(named or possible, key=lambda heading: _are_numbers(possible[heading]))
+    if named and _are_numbers(numbers := possible[chosen[0]]):  # `label` is 0 or 1, and `animal` says the same
+        chosen[:0] = [h for h, cells in possible.items() if not _are_numbers(cells) and _agree(cells, numbers)][:1]
+    return chosen, bool(named)
+
+
+def _is_kind(heading: str) -> bool:
+    return not KIND_WORDS.isdisjoint(words(heading))
 
 
 def split_column(tables: Sequence[Table]) -> str | None:
@@ -121,7 +142,7 @@ def subjects_under(heading: str, tables: Iterable[Table]) -> Cells:
 
 
 def are_parts(folders: Collection[str]) -> bool:
-    """As `part_1` and `part_2` are, of a set too large for one."""
+    """Whether they only divide the images up, as `part_1` and `part_2` or days do."""
     return all(PART.fullmatch(match_key(name)) for name in folders)
 
 

@@ -16,6 +16,7 @@ USUAL_PATTERNS = (
     r"([^/_. -]+)[-_. ][^/]*$",
     r"([^/_. -]+)\.\w+$",
 )
+HOLDER = r"([^/]+)/[^/]+$"
 
 
 def read_from_paths(key: str, pattern: str, paths: Sequence[Parts], headings: Sequence[str] = ()) -> dict[int, str]:
@@ -32,8 +33,11 @@ def read_from_paths(key: str, pattern: str, paths: Sequence[Parts], headings: Se
     return found
 
 
-def offered_pattern(paths: Sequence[Parts]) -> str:
-    """The setting that takes classes from these files' names, if they seem to hold any."""
+def offered_pattern(paths: Sequence[Parts], in_parts: bool) -> str:
+    """The setting that takes classes from these files' names, or from the folders in each part, if they hold any."""
+    inner = Counter(folder[-1] for folder in {parts[:-1] for parts in paths} if len(folder) > 1)
+    if in_parts and len(inner) > 1 and inner.total() >= 1.5 * len(inner):
+        return f"if the folders in them are the classes ({listed(sorted(inner))}), add {setting('label', HOLDER)}"
     for pattern in USUAL_PATTERNS:
         counts = Counter(_groups(re.compile(pattern), paths).values())
         worded = all(any(map(str.isalpha, name)) for name in counts)

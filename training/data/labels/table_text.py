@@ -4,12 +4,13 @@ import csv
 import io
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import islice
 from typing import NamedTuple
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
 DELIMITERS = "\t;,|"  # spreadsheets write the one of their locale
+Leaves = defaultdict[str, list[str]]
 
 
 class Grid(NamedTuple):
@@ -27,6 +28,7 @@ def read_grid(content: bytes) -> Grid:
         return _records(text)
     text = re.sub(r'\A\s*"?sep=.*?(?=[\r\n])', "", text)  # a hint that Excel takes
     delimiter = max(DELIMITERS, key=lambda delimiter: _regularity(text[:20_000], delimiter))
+    delimiter = delimiter if delimiter in text[:20_000] else " "
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         return Grid([[cell.strip() for cell in row] for row in reader])
@@ -56,11 +58,23 @@ def _records(text: str) -> Grid:
             records += [
                 record for record in (found if isinstance(found, list) else [found]) if isinstance(record, dict)
             ]
-    header = list(dict.fromkeys(key for record in records for key in record)) if len(records) > 1 else []
-    return Grid([header, *([_cell(record.get(key)) for key in header] for record in records)], fault)
+    leaves = [_leaves(record, "", defaultdict(list)) for record in records] if len(records) > 1 else []
+    header = list(dict.fromkeys(key for record in leaves for key in record))
+    return Grid([header, *([_cell(record.get(key, [])) for key in header] for record in leaves)], fault)
 
 
-def _cell(value: object) -> str:
-    if value is None or value != value:  # pandas writes an empty cell as NaN
-        return ""
-    return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _leaves(value: object, key: str, found: Leaves) -> Leaves:
+    """Nested keys are joined by dots, and lists are opened."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            _leaves(inner, f"{key}.{name}" if key else name, found)
+    elif isinstance(value, list):
+        for inner in value:
+            _leaves(inner, key, found)
+    elif value is not None and value == value:  # pandas writes an empty cell as NaN
+        found[key].append(value.strip() if isinstance(value, str) else json.dumps(value))
+    return found
+
+
+def _cell(values: list[str]) -> str:
+    return json.dumps(values, ensure_ascii=False) if len(values) > 1 else "".join(values)

@@ -15,7 +15,7 @@ from training.data.labels.names import Parts, listed, match_key, plain_split, se
 from training.data.labels.table_text import Grid
 
 FILE_WORDS = frozenset({"file", "filename", "filepath", "path", "image", "img", "photo", "url", "name", "id"})
-LABEL_WORDS = frozenset({"label", "labels", "class", "classes", "classname", "target", "choice"})
+LABEL_WORDS = frozenset({"label", "labels", "class", "classes", "classname", "target", "choice", "choices"})
 ONE_HOT = "one-hot"  # the column that stands for all of those
 MARKS = {"": 0, "false": 0, "no": 0, "true": 1, "yes": 1, "x": 1}
 MIN_ONE_HOT = 0.7  # the share of rows with exactly one mark, below which the columns are separate facts
@@ -35,11 +35,11 @@ class Table:
 
 
 def heading_key(heading: str) -> str:
-    return re.sub(r"\s+", "_", match_key(heading))
+    return re.sub(r"\s+", "_", match_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)))
 
 
 def is_label_heading(heading: str) -> bool:
-    said = set(words(heading)) - {"id", "name", "idx", "index", "image"}
+    said = set(words(heading.rpartition(".")[2])) - {"id", "name", "idx", "index", "image"}
     return bool(said) and said <= LABEL_WORDS
 
 
