@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -14,6 +15,16 @@ from model.uncertainty import binned_error, noise_floor, wilson
 
 SHARED_TEMPLATES = Path(__file__).parent / "templates"
 REPORT_FILE = "report.html"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Sequence[str], word: str, limit: int | None = None) -> str:
+    """As in "a, b and c". Where there are more than `limit`, the last place counts the rest."""
+    *first, last = [*names[: limit - 1], f"{len(names) - limit + 1} others"] if limit and len(names) > limit else names
+    return f"{', '.join(first)} {word} {last}" if first else last
 
 
 def environment(*folders: Path) -> jinja2.Environment:
@@ -29,6 +40,8 @@ def environment(*folders: Path) -> jinja2.Environment:
     templates.filters |= {"percent": percent, "share": share, "printable": printable, "spec": format}
     templates.filters |= {
         "grouped": "{:,}".format,
+        "counted": counted,
+        "listed": listed,
         "ece": binned_error,
         "noise_floor": noise_floor,
         "views": VIEW_NAMES.get,
