@@ -19,6 +19,7 @@ BENCHMARKS = {
     "classes": serving.many_classes,
     "browser": browser.slow_line,
     "agreement": browser.agreement,
+    "live": browser.live,
     "scale": scaling.scale,
 }
 

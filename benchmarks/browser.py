@@ -1,25 +1,35 @@
-"""The page in Chromium."""
+"""The page in Chromium. `python -m benchmarks.browser SECONDS [MODEL]` runs the live camera for as long as is asked."""
 
 import csv
 import shutil
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 from PIL import Image
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from benchmarks.apps import running
-from benchmarks.inputs import PHONE, grainy_jpeg, photo_folder, real_data
+from benchmarks.inputs import PHONE, grainy_jpeg, photo_folder, pretrained_bundle, real_data
 from benchmarks.measure import Row
 from model.classifier import Classifier
 from model.images.finding import find_images
 
 BYTES_A_SECOND = 10e6 / 8
 BATCH, COMPARED = 60, 100
+TEST_CAMERA = ["--use-fake-device-for-media-stream=device-count=2,fps=30", "--use-fake-ui-for-media-stream"]
+SAMPLES = 20
+COUNT_FRAMES = """() => {
+    window.answered = 0;
+    new PerformanceObserver((list) => {
+        for (const call of list.getEntries()) answered += call.name.endsWith("/frame") && call.responseStatus === 200;
+    }).observe({type: "resource"});
+}"""
 
 
 def find_chromium() -> str | None:
@@ -29,7 +39,7 @@ def find_chromium() -> str | None:
 @contextmanager
 def _browser() -> Iterator[Browser]:
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=find_chromium())
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=TEST_CAMERA)
 
 
 def _opened(browser: Browser, url: str) -> Page:
@@ -93,3 +103,46 @@ def agreement() -> Iterator[Row]:
     close = sum(abs(float(row["probability_1"]) - answer.top[0].probability) <= 0.02 for row, answer in pairs)
     yield Row("Large photos that get `predict`'s verdict on the page", same, "All", COMPARED, "photos")
     yield Row("And its top probability to within 0.02", close, "All", COMPARED, "photos")
+
+
+def live(seconds: float = 60) -> Iterator[Row]:
+    yield from _live(None, "the shipped model", seconds)
+    with tempfile.TemporaryDirectory() as temp:
+        yield from _live(pretrained_bundle(Path(temp)), "`pretrained`", seconds)
+
+
+def _live(model: Path | None, name: str, seconds: float) -> Iterator[Row]:
+    """Memory saws up and down between collections, so the last quarter's median stands beside the second's."""
+    with running("app", model) as app:
+        server = psutil.Process().children()
+        with _browser() as browser:
+            page = browser.new_page()
+            page.goto(app.url)
+            page.get_by_role("button", name="Live").click()
+            page.wait_for_selector(".live-bars li")
+            chromium = [
+                psutil.Process(p["id"])
+                for p in browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+            ]
+            page.evaluate(COUNT_FRAMES)
+            started, sizes = time.perf_counter(), []
+            for _ in range(SAMPLES):
+                page.wait_for_timeout(1000 * seconds / SAMPLES)
+                sizes.append([_megabytes(server), _megabytes(chromium)])
+            rate = page.evaluate("answered") / (time.perf_counter() - started)
+    yield Row(f"Live answers with {name}", rate, "The camera", 30, "frames a second")
+    quarter = SAMPLES // 4
+    for who, found in zip(("The server", "Chromium"), zip(*sizes, strict=True), strict=True):
+        early, late = statistics.median(found[quarter : 2 * quarter]), statistics.median(found[-quarter:])
+        yield Row(f"{who}'s memory at the end of {seconds:g} s of that", late, "In the second quarter", early, "MB")
+
+
+def _megabytes(processes: list[psutil.Process]) -> float:
+    return sum(process.memory_full_info().uss for process in processes if process.is_running()) / 1e6
+
+
+if __name__ == "__main__":
+    duration, *bundle = sys.argv[1:]
+    print(
+        *(_live(Path(bundle[0]).resolve(), bundle[0], float(duration)) if bundle else live(float(duration))), sep="\n"
+    )

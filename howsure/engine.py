@@ -10,6 +10,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from PIL import Image
 
+from model.bundle.schema import Metadata
 from model.classifier import Classifier, Examination
 from model.images.prefetch import DECODERS
 from model.images.preprocessing import Pixels
@@ -23,13 +24,19 @@ class Photo(NamedTuple):
 
 
 class Engine:
+    """`classifier` may be replaced at any time by one with the same preprocessing."""
+
     lends_gpu = False  # whether `examine_on_lent_gpu` is there to be called
 
     def __init__(self, classifier: Classifier) -> None:
-        self.classifier, self.metadata = classifier, classifier.metadata
+        self.classifier = classifier
         self._decoders = ThreadPoolExecutor(DECODERS, "decode")
         self._network = ThreadPoolExecutor(1, "network")
         self._waiting: deque[tuple[Pixels, Future[Prediction]]] = deque()
+
+    @property
+    def metadata(self) -> Metadata:
+        return self.classifier.metadata
 
     @property
     def device_name(self) -> str:
@@ -50,8 +57,10 @@ class Engine:
 
         return self._decoders.submit(decode)
 
-    def examine(self, pixels: Pixels, rival: int | None = None) -> Future[Examination]:
-        return self._network.submit(self.classifier.examine, pixels, rival)
+    def examine(self, pixels: Pixels, rival: int | None = None) -> Future[tuple[Examination, Metadata]]:
+        """With the metadata of the model that answered, by which its classes are numbered."""
+        classifier = self.classifier
+        return self._network.submit(lambda: (classifier.examine(pixels, rival), classifier.metadata))
 
     def examine_on_lent_gpu(self, pixels: Pixels) -> Examination:
         raise NotImplementedError

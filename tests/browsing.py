@@ -1,6 +1,11 @@
 """What a visitor does, for the tests in a browser."""
 
 VERDICT = ".verdict[role=status]"  # Gradio keeps an empty status of its own
+PHONE = (375, 553)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
 
 
 def as_file(name, content):
@@ -9,6 +14,17 @@ def as_file(name, content):
 
 def choose(page, files, tab="#one"):
     page.locator(f"{tab} input[type=file]").first.set_input_files(files)
+
+
+def sign_in(page, password):
+    page.get_by_label("Password").fill(password)
+    page.get_by_role("button", name="Sign in").click()
+
+
+def swipe(page, start, end):
+    session = page.context.new_cdp_session(page)
+    for kind, points in (("touchStart", [start]), ("touchMove", [end]), ("touchEnd", [])):
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y} for x, y in points]})
 
 
 def gesture(page, kind, name, content):

@@ -9,7 +9,7 @@ from urllib.parse import urlencode, urlsplit
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from howsure.web import tickets
@@ -20,7 +20,7 @@ OWN_ROUTES = re.compile(r"/(healthz|v1/.*|page/.*|gradio_api/upload)")
 EVENT_ROUTES = re.compile(r"/gradio_api/(queue/join|call/(v2/)?(predict|page)/?)")
 # Only what the page and gradio_client use. Among the rest are a proxy, files, deep links, run history and monitoring.
 GRADIO_ROUTES = re.compile(
-    r"/(|config/?|login/?|logout|theme\.css|favicon\.ico|robots\.txt|manifest\.json|(assets|static|svelte)/.+)"
+    r"/(|config/?|login/?|theme\.css|favicon\.ico|robots\.txt|manifest\.json|(assets|static|svelte)/.+)"
     r"|/gradio_api/(info/?|startup-events|app_id/?|queue/data|heartbeat/[^/]+|cancel|reset/?)"
     r"|/gradio_api/call/(v2/)?(predict|page)/\w+"
 )
@@ -35,9 +35,9 @@ CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"
 class Guard:
     """Wraps all of Gradio's middleware, and sends our own routes past it."""
 
-    def __init__(self, gradio: Any, own: ASGIApp, password: Password | None) -> None:
+    def __init__(self, gradio: Any, own: ASGIApp, password: Password | None, sign_in_page: str) -> None:
         self.gradio, self.behind, self.own, self.password = gradio, gradio.middleware_stack, own, password
-        self.uploads = 0
+        self.sign_in_page, self.uploads = sign_in_page, 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -81,6 +81,15 @@ class Guard:
                 await self.own({**scope, "path": path, "root_path": "", "public_root": root}, limited, send)
             finally:
                 self.uploads -= is_upload
+            return
+        if path == "/logout":  # Gradio's own signs out everyone of the same user name
+            for token in request.cookies.values():
+                self.gradio.tokens.pop(token, None)
+            await RedirectResponse("./", 303)(scope, receive, send)
+            return
+        if path == "/" and self.password and not await self.gradio.get_current_user(request):
+            # Gradio's own form cannot tell a lockout from a wrong password.
+            await HTMLResponse(self.sign_in_page, headers={"Cache-Control": "no-store"})(scope, receive, send)
             return
         receive = _limited(request, receive, *OTHER_LIMIT)
         if EVENT_ROUTES.fullmatch(path):

@@ -24,7 +24,8 @@ def build_page(
     examples = read_examples(settings.examples) if settings.examples else built_in_examples(metadata)
     values = {
         "metadata": metadata,
-        "title": settings.title,
+        "title": settings.shown_title,
+        "locked": bool(settings.password),
         "examples": {name: base64.b64encode(jpeg).decode() for name, jpeg in examples},
         "credited": not settings.examples,
     }
@@ -48,7 +49,7 @@ def build_page(
         content = render("page.html", part=name, **values)
         gr.HTML(content, elem_classes="howsure", apply_default_css=False, padding=False, js_on_load=None)
 
-    with gr.Blocks(title=settings.title or "howsure", analytics_enabled=False, fill_width=True) as page:
+    with gr.Blocks(title=settings.shown_title, analytics_enabled=False, fill_width=True) as page:
         part("heading")
         for label, name in (("One photo", "one"), ("Many files", "many"), ("The model", "model")):
             with gr.Tab(label, elem_id=f"{name}-tab"):

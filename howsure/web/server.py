@@ -1,6 +1,7 @@
 """Starting the page and the API, and stopping them cleanly."""
 
 import os
+import re
 import signal
 import socket
 import threading
@@ -9,7 +10,9 @@ from contextlib import asynccontextmanager, closing
 from typing import Any
 
 import gradio as gr
+import jinja2
 from fastapi import FastAPI
+from gradio.routes import templates as gradio_templates
 
 from howsure.engine import Engine, Photo
 from howsure.web.api import build_api
@@ -17,7 +20,7 @@ from howsure.web.guard import MAX_UPLOADS, Guard
 from howsure.web.page import build_page
 from howsure.web.page_routes import WAITING_SECONDS, page_routes
 from howsure.web.password import Password
-from howsure.web.rendering import FOLDER, render
+from howsure.web.rendering import FOLDER, TEMPLATES, render
 from howsure.web.settings import Settings, on_zero_gpu
 from howsure.web.tickets import Tickets
 from model.bundle.storage import load_bundle
@@ -47,7 +50,7 @@ def serve(settings: Settings) -> None:
         waiting = Tickets[Photo](MAX_UPLOADS, WAITING_SECONDS)
         page, own = build_page(engine, settings, answers, waiting), build_api(engine, answers, bool(settings.password))
         own.include_router(page_routes(engine, waiting))
-        address = _launch(page, own, settings)
+        address = _launch(page, own, settings, render("head.html", **head_values(engine)))
         print(f"howsure is at {address} (device: {engine.device_name}). Ctrl+C stops it.", flush=True)
         while not stop.wait(0.2):
             pass
@@ -63,21 +66,45 @@ def _engine(settings: Settings) -> Engine:
     return Engine(Classifier.load(settings.model, settings.device))
 
 
-def _launch(page: gr.Blocks, own: FastAPI, settings: Settings) -> str:
+def head_values(engine: Engine) -> dict[str, Any]:
+    """What the page's script must know of the server's rules."""
+    return {
+        "max_bytes": MAX_BYTES,
+        "too_many_bytes": TOO_MANY_BYTES,
+        "image_name": SUFFIX.pattern.replace(r"\Z", "$"),
+        "clutter": sorted(CLUTTER),
+        "model_side": engine.metadata.preprocessing.size,
+    }
+
+
+def _own_link_preview(title: str) -> None:
+    """Gradio's HTML names Gradio first, and what is given as `head` is added by a script, which no preview runs."""
+    name, templates = "frontend/index.html", gradio_templates.env
+    assert templates.loader
+    source = re.sub(r'<meta\s+\w+="(og|twitter):[^>]*>', "", templates.loader.get_source(templates, name)[0])
+    source = source.replace("<base ", "<title>{{ title|e }}</title>{{ link_preview(title) }}<base ", 1)
+    templates.loader = jinja2.ChoiceLoader([jinja2.DictLoader({name: source}), templates.loader])
+    templates.globals |= {
+        "title": title,
+        "link_preview": vars(TEMPLATES.get_template("controls.html").module)["link_preview"],
+    }
+
+
+def _launch(page: gr.Blocks, own: FastAPI, settings: Settings, head: str) -> str:
     password = Password(settings.password) if settings.password else None
 
     @asynccontextmanager
     async def guarded(app: Any) -> AsyncIterator[None]:
         """Middleware that is given to Gradio ends up inside its CORS, so the guard is put around the finished stack."""
-        app.middleware_stack = Guard(app, own, password)
+        app.middleware_stack = Guard(app, own, password, render("sign_in.html", title=settings.shown_title))
         yield
 
-    limits = {"max_bytes": MAX_BYTES, "too_many_bytes": TOO_MANY_BYTES}
+    _own_link_preview(settings.shown_title)
+    theme = gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])
     _, address, _ = page.launch(
         server_name=settings.host,
         server_port=settings.port,
         auth=(lambda _, given: password.matches(given)) if password else None,
-        auth_message="Any user name will do, or none. After ten wrong passwords, wait a minute.",
         app_kwargs={"lifespan": guarded},
         max_file_size=MAX_BYTES,
         state_session_capacity=256,
@@ -88,8 +115,8 @@ def _launch(page: gr.Blocks, own: FastAPI, settings: Settings) -> str:
         ssr_mode=False,  # its Node server would stand in front of our routes
         pwa=False,
         footer_links=[],
-        theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
-        head=render("head.html", image_name=SUFFIX.pattern.replace(r"\Z", "$"), clutter=sorted(CLUTTER), **limits),
+        theme=theme.set(body_background_fill_dark="#0f1624"),  # as `--paper`
+        head=head,
         favicon_path=FOLDER / "icon.svg",
         quiet=True,
         prevent_thread_lock=True,

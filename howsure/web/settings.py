@@ -21,6 +21,10 @@ class Settings:
     examples: str | None
     password: str | None = field(repr=False)
 
+    @property
+    def shown_title(self) -> str:
+        return self.title or "howsure"
+
 
 def read_settings(
     model: str | None = None,

@@ -45,4 +45,4 @@ class ZeroGpuEngine(Engine):
                 return call.result(PATIENCE_SECONDS)
             except Exception:  # a spent quota, a busy queue or a failing scheduler
                 pass
-        return self.examine(pixels).result()
+        return self.examine(pixels).result()[0]

@@ -1,10 +1,12 @@
-// One full answer in a box. A box shows only what belongs to the photo that it was last given.
+// A photo and its full answer, in a view: an element that holds an `img.picture` and a `.full`. A view shows only what
+// belongs to the photo that it was last given, and sends an "answered" event, with that photo, when its answer is in.
 const shownIn = new WeakMap();
+let showsRaw = false;
 
-function takeOver(box, photo) {
-  shownIn.get(box)?.stop.abort();
+function takeOver(view, photo) {
+  shownIn.get(view)?.stop.abort();
   const stop = new AbortController();
-  shownIn.set(box, { photo, stop });
+  shownIn.set(view, { photo, stop });
   return stop.signal;
 }
 
@@ -24,42 +26,55 @@ function failureBanner(failure, photo, retry) {
   return made;
 }
 
-// Resolves to whether the box now shows this photo's answer.
-async function showAnswer(box, photo, retry = () => showAnswer(box, photo)) {
-  const signal = takeOver(box, photo);
+function showPicture(picture, source) {
+  URL.revokeObjectURL(picture.src);
+  Object.assign(picture, { hidden: true, onload: () => { picture.hidden = false; } }).removeAttribute("src");
+  if (source) picture.src = source;
+}
+
+// `settled` is called with the verdict, or with the banner that stands in its place.
+async function showPhoto(view, photo, settled) {
+  const signal = takeOver(view, photo), picture = $(".picture", view), box = $(".full", view);
+  showPicture(picture, null);
   box.replaceChildren(banner("Looking…", photo.name));
   try {
+    const { showable } = await prepared(photo);
+    signal.throwIfAborted();
+    if (showable) showPicture(picture, URL.createObjectURL(photo.file));
     const html = await answerHtml(photo, signal);
-    if (!signal.aborted) box.innerHTML = html;
+    signal.throwIfAborted();
+    box.innerHTML = html;
+    if (!showable) showPicture(picture, $(".photo", box).src); // the server's reading of it
+    $(".show-raw", box).checked = showsRaw;
+    view.dispatchEvent(new CustomEvent("answered", { bubbles: true, detail: photo }));
   } catch (failure) {
-    if (!signal.aborted) box.replaceChildren(failureBanner(failure, photo, retry));
+    if (signal.aborted) return;
+    box.replaceChildren(failureBanner(failure, photo, () => showPhoto(view, photo, settled)));
   }
-  if (signal.aborted) return false;
-  $(".verdict", box).scrollIntoView({ block: "nearest" });
-  $("[role=status]", box)?.focus({ preventScroll: true }); // so that a screen reader says it
-  return Boolean($(".answer", box));
+  settled($(".verdict", box));
 }
 
 async function showRival(select) {
-  const box = select.closest("#answer, .full"), { photo } = shownIn.get(box), signal = takeOver(box, photo);
-  $(".frame img", box).hidden = true;
-  $(".rivalry", box).replaceChildren(element("p", "aside", "Looking…"));
+  const view = select.closest(".view"), { photo } = shownIn.get(view), signal = takeOver(view, photo);
+  $(".frame img", view).hidden = true;
+  $(".rivalry", view).replaceChildren(element("p", "aside", "Looking…"));
   try {
     const fresh = Object.assign(document.createElement("template"), { innerHTML: await answerHtml(photo, signal, select.value) });
-    if (!signal.aborted) for (const part of [".frame", ".rivalry"]) $(part, box).replaceWith($(part, fresh.content));
+    if (!signal.aborted) for (const part of [".frame", ".rivalry"]) $(part, view).replaceWith($(part, fresh.content));
   } catch (failure) {
-    if (!signal.aborted) $(".rivalry", box).replaceChildren(failureBanner(failure, photo, () => showRival(select)));
+    if (!signal.aborted) $(".rivalry", view).replaceChildren(failureBanner(failure, photo, () => showRival(select)));
   }
 }
 
-async function showOne(photo) {
-  const preview = $("#photo img"), box = $("#answer");
-  preview.hidden = true;
-  URL.revokeObjectURL(preview.src);
-  preview.removeAttribute("src");
-  preview.onload = () => { preview.hidden = false; };
-  const answered = showAnswer(box, photo, () => showOne(photo)), sent = await photo.sent;
-  if (shownIn.get(box).photo === photo) preview.src = URL.createObjectURL(sent);
-  // A browser cannot show HEIC or TIFF, but it can show the server's reading of them.
-  if ((await answered) && !preview.naturalWidth) preview.src = $(".photo", box).src;
-}
+TAKERS.one = ([photo]) => showPhoto($("#one"), photo, (verdict) => {
+  verdict.scrollIntoView({ block: "nearest" });
+  verdict.focus({ preventScroll: true }); // so that a screen reader says it
+});
+
+document.addEventListener("change", ({ target }) => {
+  if (target.matches("select.rival")) showRival(target);
+  if (target.matches(".show-raw")) {
+    showsRaw = target.checked;
+    for (const other of document.querySelectorAll(".show-raw")) other.checked = showsRaw;
+  }
+});

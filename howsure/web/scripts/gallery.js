@@ -1,77 +1,30 @@
-// Many photos: a queue that new batches join, and a tile for each.
-const SENDERS = 3, BUSY_TRIES = 4;
-const gallery = { photos: [], waiting: [], sending: 0, stop: new AbortController(), kind: "all", label: "", drawn: true };
+// A tile for each of many photos, with counts, filters and a CSV. `photos` is in the order of arrival, `order` in that of the tiles.
+const emptyGallery = () => ({ photos: [], order: [], batches: 0, kind: "all", label: "", handled: false });
+const gallery = { ...emptyGallery(), drawn: true };
+const BANDS = { unfamiliar: 0, uncertain: 1, confident: 2, waiting: 3, unsent: 3, unreadable: 4 };
 
-function addToGallery(photos) {
+TAKERS.many = (photos) => {
+  const names = new Set(gallery.photos.map(({ name }) => name)), batch = (gallery.batches += 1);
   for (const photo of photos) {
-    photo.tile = Object.assign(element("button", "", ""), { type: "button", onclick: () => openPhoto(photo) });
-    $(".tiles").append(photo.tile);
+    const given = photo.name;
+    for (let copy = 1; names.has(photo.name); copy += 1) photo.name = `${given} (batch ${batch}${copy > 1 ? `, ${copy}` : ""})`;
+    names.add(photo.name);
+    photo.sparesQuota = true; // or leafing through them would use it up
+    photo.tile = Object.assign(element("button", "", ""), { type: "button", title: photo.name });
+    photo.tile.dataset.do = "open";
     gallery.photos.push(photo);
+    gallery.order.push(photo);
   }
+  gallery.handled = false;
   queue(photos);
-}
+};
 
-function queue(photos) {
-  if (gallery.stop.signal.aborted) gallery.stop = new AbortController();
-  for (const photo of photos) {
-    mark(photo, "waiting", "Waiting");
-    gallery.waiting.push(photo);
-  }
-  sendWaiting();
-}
-
-function mark(photo, kind, note, html) {
+function mark(photo, kind, note, html = "") {
   Object.assign(photo, { kind, note });
   photo.tile.className = `tile ${kind}`;
-  photo.tile.innerHTML = html ?? "<i></i>";
-  if (note) photo.tile.append(element("span", "", note));
-  photo.tile.append(element("small", "", photo.name));
-  redraw();
-}
-
-function sendWaiting() {
-  while (gallery.sending < SENDERS && gallery.waiting.length) {
-    gallery.sending += 1;
-    sendTile(gallery.waiting.shift(), gallery.stop.signal).finally(() => { gallery.sending -= 1; sendWaiting(); redraw(); });
-  }
-}
-
-async function sendTile(photo, signal, tries = 1) {
-  try {
-    const { html, prediction } = await send("page/tile", photo, signal);
-    if (signal.aborted) return;
-    photo.prediction = prediction;
-    mark(photo, prediction.verdict, "", html);
-  } catch (failure) {
-    if (signal.aborted) return;
-    if (failure.status === 503 && tries < BUSY_TRIES) {
-      await new Promise((resolve) => setTimeout(resolve, 1000 * tries));
-      return sendTile(photo, signal, tries + 1);
-    }
-    if (failure.final) return mark(photo, "unreadable", failure.message);
-    stopGallery();
-    notify(`${failure.message} “Send the rest” goes on from here.`, $("#many"));
-  } finally {
-    photo.sent = undefined; // thousands of them would fill a phone's memory
-  }
-}
-
-function stopGallery() {
-  gallery.stop.abort();
-  gallery.waiting = [];
-  for (const photo of gallery.photos) if (photo.kind === "waiting") mark(photo, "unsent", "not sent");
-}
-
-function resumeGallery() {
-  notify("", $("#many"));
-  queue(gallery.photos.filter((photo) => photo.kind === "unsent"));
-}
-
-function clearGallery() {
-  stopGallery();
-  Object.assign(gallery, { photos: [], kind: "all", label: "" });
-  $(".tiles").replaceChildren();
-  notify("", $("#many"));
+  photo.tile.innerHTML = html;
+  if (note) photo.tile.append(element("i", "", note));
+  photo.tile.appendChild(element("small", "path", "")).append(element("bdi", "", photo.name));
   redraw();
 }
 
@@ -80,51 +33,86 @@ function redraw() {
   gallery.drawn = false;
 }
 
-function draw() {
+const kindOf = ({ kind }) => (kind === "unreadable" || kind === "unsent" ? "failed" : kind);
+const labelOf = ({ kind, prediction }) => (prediction && kind !== "unfamiliar" ? prediction.top[0].label : null);
+const isOfKind = (photo, kind = gallery.kind) => kind === "all" || kindOf(photo) === kind;
+const isOfClass = (photo) => !gallery.label || labelOf(photo) === gallery.label;
+
+function draw(sortNow = false) {
   gallery.drawn = true;
-  const { photos } = gallery, kindOf = ({ kind }) => (kind === "unreadable" || kind === "unsent" ? "failed" : kind);
-  const labelOf = ({ kind, prediction }) => (prediction && kind !== "unfamiliar" ? prediction.top[0].label : null);
-  const isOf = (photo, kind) => kind === "all" || kindOf(photo) === kind;
-  const count = (kind) => photos.filter((photo) => photo.kind === kind).length;
+  const { photos } = gallery, count = (kind) => photos.filter((photo) => photo.kind === kind).length;
   const counts = { answered: photos.filter((photo) => photo.prediction).length, unreadable: count("unreadable"), "not sent": count("unsent"), waiting: count("waiting") };
   $("#results").hidden = !photos.length;
   $("#no-results").hidden = photos.length > 0;
-  $("#results h2").textContent = Object.entries(counts).filter(([, n], at) => n || !at).map(([name, n]) => `${n} ${name}`).join(", ");
-  $("[data-do=stop]").hidden = !counts.waiting;
-  $("[data-do=resume]").hidden = !counts["not sent"];
+  setText($("#results h2"), Object.entries(counts).filter(([, n], at) => n || !at).map(([name, n]) => `${n} ${name}`).join(", "));
+  $("[data-do=stop]").disabled = !counts.waiting;
+  $("[data-do=resume]").disabled = !counts["not sent"];
+  drawFilters();
+  // Tiles stay where they are while answers arrive, and while someone is among them.
+  const inUse = gallery.handled || $(".tiles").matches(":hover, :focus-within");
+  drawTiles(sortNow || !(counts.waiting || inUse));
+}
+
+// Each count is of what its choice would show, under the other filter as it stands.
+function drawFilters() {
+  const ofClass = gallery.photos.filter(isOfClass), labels = new Map(gallery.label ? [[gallery.label, 0]] : []);
   for (const button of document.querySelectorAll("[data-do=filter]")) {
-    $("b", button).textContent = photos.filter((photo) => isOf(photo, button.dataset.kind)).length;
+    setText($("b", button), ofClass.filter((photo) => isOfKind(photo, button.dataset.kind)).length);
     button.setAttribute("aria-pressed", button.dataset.kind === gallery.kind);
   }
-  const labels = new Map();
-  for (const label of photos.map(labelOf)) if (label) labels.set(label, (labels.get(label) ?? 0) + 1);
+  for (const label of gallery.photos.filter((photo) => isOfKind(photo)).map(labelOf)) if (label) labels.set(label, (labels.get(label) ?? 0) + 1);
   const options = [...labels.keys()].sort().map((label) => new Option(`${label} (${labels.get(label)})`, label, false, label === gallery.label));
   $("#class-filter").replaceChildren(new Option("All classes", ""), ...options);
+}
 
-  const band = { unreadable: 0, unfamiliar: 1, uncertain: 2, confident: 3, unsent: 4, waiting: 4 };
-  const sureness = (photo) => band[photo.kind] + (photo.prediction?.top[0].probability ?? 0);
-  let place = $(".tiles").firstChild;
-  for (const photo of [...photos].sort((a, b) => sureness(a) - sureness(b))) {
-    photo.tile.hidden = !isOf(photo, gallery.kind) || (gallery.label !== "" && labelOf(photo) !== gallery.label);
+function drawTiles(sort) {
+  const sureness = (photo) => BANDS[photo.kind] + (photo.prediction?.top[0].probability ?? 0);
+  const sorted = [...gallery.photos].sort((a, b) => sureness(a) - sureness(b)), tiles = $(".tiles");
+  if (sort) gallery.order = sorted;
+  $("[data-do=sort]").disabled = gallery.order.every((photo, at) => photo === sorted[at]);
+  let place = tiles.firstChild;
+  for (const photo of gallery.order) {
+    photo.tile.hidden = !(isOfKind(photo) && isOfClass(photo));
     if (photo.tile === place) place = place.nextSibling;
-    else $(".tiles").insertBefore(photo.tile, place);
+    else tiles.insertBefore(photo.tile, place);
   }
+  $("#no-match").hidden = gallery.order.some((photo) => !photo.tile.hidden);
 }
 
-function openPhoto(photo) {
-  $("#opened h3").textContent = photo.name;
-  $("#opened").showModal();
-  showAnswer($("#opened .full"), photo);
+function showOnly(filters) {
+  Object.assign(gallery, filters);
+  draw(true);
 }
 
-async function downloadCsv() {
-  const rows = gallery.photos.map(({ name, prediction, kind, note }) => [name.toWellFormed?.() ?? name, prediction ?? null, kind === "waiting" ? "not answered yet" : note]);
-  try {
-    const href = URL.createObjectURL(await call("page/csv", asJson(rows), (reply) => reply.blob()));
-    Object.assign(document.createElement("a"), { href, download: "howsure.csv" }).click();
-  } catch (failure) {
-    notify(`The CSV could not be made. ${failure.message}`, $("#many"));
-  }
-}
+Object.assign(ACTIONS, {
+  filter: (button) => showOnly({ kind: button.dataset.kind }),
+  unfilter: () => showOnly({ kind: "all", label: "" }),
+  sort: () => draw(true),
+  open(tile) {
+    const shown = gallery.order.filter((photo) => !photo.tile.hidden);
+    gallery.handled = true;
+    openViewer(shown, shown.findIndex((photo) => photo.tile === tile), (last) => last.tile.focus());
+  },
+  clear() {
+    if (!confirm("Clear all the results? They are kept nowhere else, unless you have downloaded the CSV.")) return;
+    stopSending();
+    $(".tiles").replaceChildren();
+    showOnly(emptyGallery());
+  },
+  async csv() {
+    const rows = gallery.photos.map(({ name, prediction, kind, note }) => [name.toWellFormed?.() ?? name, prediction ?? null, kind === "waiting" ? "not answered yet" : note]);
+    try {
+      const href = URL.createObjectURL(await call("page/csv", asJson(rows), (reply) => reply.blob()));
+      Object.assign(document.createElement("a"), { href, download: "howsure.csv" }).click();
+    } catch (failure) {
+      notify(`The CSV could not be made. ${failure.message}`, $("#many"));
+    }
+  },
+});
 
+document.addEventListener("change", ({ target }) => target.matches("#class-filter") && showOnly({ label: target.value }));
+document.addEventListener("touchstart", ({ target }) => { gallery.handled ||= Boolean(target.closest(".tiles")); });
+document.addEventListener("mouseleave", ({ target }) => target.matches?.(".tiles") && redraw(), true);
+// A photo that had no answer, and has been given one in the viewer, is a failure no longer.
+document.addEventListener("answered", ({ detail: photo }) => photo.tile && kindOf(photo) === "failed" && queue([photo]));
 addEventListener("beforeunload", (event) => gallery.photos.length && event.preventDefault());

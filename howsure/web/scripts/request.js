@@ -1,12 +1,9 @@
 // Calls to the server. Every failure becomes a sentence that says what to do.
-const $ = (selector, within = document) => within.querySelector(selector);
-const element = (tag, className, textContent) => Object.assign(document.createElement(tag), { className, textContent });
-const route = (path) => `${location.origin}${location.pathname.replace(/\/?$/, "/")}${path}`;
-const WAIT_MS = 150_000;
+const WAIT_MS = 150_000, HUB = "https://huggingface.co", HUB_WAIT_MS = 3000;
 const ADVICE = {
-  401: "You are no longer signed in. Reload the page, sign in and try again.",
+  401: "You are no longer signed in. Try again, and give the password.",
   408: "The upload took too long. Check your connection and try again.",
-  429: "There have been too many wrong passwords. Wait a minute, then reload the page.",
+  429: "There have been too many wrong passwords. Wait a minute, then try again.",
   503: "The server is busy. Try again in a moment.",
 };
 
@@ -23,6 +20,7 @@ async function call(path, options, read = (reply) => reply.json()) {
     const reply = await fetch(route(path), { method: "POST", ...options, signal: stop.signal });
     if (reply.ok) return await read(reply);
     const { error } = await reply.json().catch(() => ({}));
+    if (reply.status === 401 && (await signIn())) return call(path, options, read);
     if (reply.status === 413 || (reply.status === 422 && error)) throw new Failure(error ?? "the file is too large for this server", true);
     throw new Failure(ADVICE[reply.status] ?? `The server failed (status ${reply.status}). Try again in a moment.`, false, reply.status);
   } catch (error) {
@@ -33,23 +31,38 @@ async function call(path, options, read = (reply) => reply.json()) {
   }
 }
 
-const asJson = (value, signal) => ({ body: JSON.stringify(value), headers: { "Content-Type": "application/json" }, signal });
+const asJson = (value, signal, headers) => ({ body: JSON.stringify(value), headers: { ...headers, "Content-Type": "application/json" }, signal });
 
-// A photo is a name and a file. What is sent for it is made once.
-async function send(path, photo, signal) {
-  const blob = await (photo.sent ??= shrunk(photo.file));
-  if (blob.size > MAX_BYTES) throw new Failure(TOO_MANY_BYTES, true);
-  await blob.slice(0, 1).arrayBuffer().catch(() => { throw new Failure("the file has been moved, or cannot be opened", true); });
+function upload(path, blob, signal) {
   const body = new FormData();
   body.append("image", blob, "photo");
   return call(path, { body, signal });
 }
 
+// A photo is a name and a file.
+async function send(path, photo, signal) {
+  const { blob } = await prepared(photo);
+  if (blob.size > MAX_BYTES) throw new Failure(TOO_MANY_BYTES, true);
+  await blob.slice(0, 1).arrayBuffer().catch(() => { throw new Failure("the file has been moved, or cannot be opened", true); });
+  return upload(path, blob, signal);
+}
+
+// ZeroGPU charges the visitor whom these headers name, and without them a small anonymous quota. The Hub's page, in whose
+// frame a Space is shown, hands them out. Gradio has already asked it whether it can.
+function visitorHeaders() {
+  if (!window.supports_zerogpu_headers) return {};
+  const { port1, port2 } = new MessageChannel();
+  const given = new Promise((resolve) => { port1.onmessage = ({ data }) => resolve(data); });
+  parent.postMessage("zerogpu-headers", HUB, [port2]);
+  return Promise.race([given, pause(HUB_WAIT_MS)]).finally(() => port1.close());
+}
+
 async function answerHtml(photo, signal, rival) {
-  const { html, ticket } = await send(rival ? `page/answer?rival=${rival}` : "page/answer", photo, signal);
+  const query = rival ? `?rival=${rival}` : photo.sparesQuota ? "?gpu=false" : "";
+  const { html, ticket } = await send(`page/answer${query}`, photo, signal);
   if (html) return html;
   // On ZeroGPU, the answer comes through Gradio's queue.
-  const { event_id } = await call("gradio_api/call/page", asJson({ data: [ticket] }, signal));
+  const { event_id } = await call("gradio_api/call/page", asJson({ data: [ticket] }, signal, await visitorHeaders()));
   const events = await call(`gradio_api/call/page/${event_id}`, { method: "GET", signal }, (reply) => reply.text());
   const result = events.match(/event: complete\r?\ndata: ([^\r\n]*)/);
   if (!result) throw new Failure(ADVICE[503]);

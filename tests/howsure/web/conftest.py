@@ -1,7 +1,8 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.browser import find_chromium
+from benchmarks.browser import TEST_CAMERA, find_chromium
+from tests.browsing import sign_in
 
 expect.set_options(timeout=20_000)
 
@@ -10,15 +11,15 @@ expect.set_options(timeout=20_000)
 def browser():
     if not (program := find_chromium()):
         pytest.skip("no Chromium on the PATH")
-    camera = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=camera)
+        yield playwright.chromium.launch(executable_path=program, args=[*TEST_CAMERA, only_loopback])
 
 
 @pytest.fixture
 def visit(browser):
-    """Opens a server's page. It must raise no error, open no dialog and ask nothing of another host."""
-    context, trouble = browser.new_context(), []
+    """Opens a server's page. It must raise no error, open no alert and ask nothing of another host."""
+    context, trouble = browser.new_context(has_touch=True), []
 
     def open_page(url, size=(1200, 900), tab=None, password=None):
         page, origin = context.new_page(), "/".join(url.split("/")[:3])
@@ -26,11 +27,10 @@ def visit(browser):
         page.on("request", lambda r: r.url.startswith((origin, "data:", "blob:")) or trouble.append(r.url))
         page.on("console", lambda m: "Content Security Policy" in m.text and trouble.append(m.text))
         page.on("pageerror", lambda error: trouble.append(error))
-        page.on("dialog", lambda dialog: dialog.type == "beforeunload" or trouble.append(dialog.message))
+        page.on("dialog", lambda dialog: dialog.type != "alert" or (trouble.append(dialog.message), dialog.dismiss()))
         page.goto(url)
         if password:
-            page.locator("input[type=password]").fill(password)
-            page.get_by_role("button", name="Login").click()
+            sign_in(page, password)
         expect(page.locator("#answer")).to_contain_text("This model knows")
         if tab:
             page.get_by_role("tab", name=tab).click()

@@ -25,11 +25,14 @@ def eventually(attempt):
 
 
 @pytest.fixture
-def firefox(tmp_path):
+def firefox(tmp_path, resisting):
     program, port = shutil.which("firefox-esr") or shutil.which("firefox"), free_port()
     if not program:
         pytest.skip("no Firefox on the PATH")
-    (tmp_path / "user.js").write_text(f'user_pref("marionette.port", {port});')
+    settings = {"marionette.port": port, "privacy.resistFingerprinting": resisting}
+    (tmp_path / "user.js").write_text(
+        "".join(f'user_pref("{name}", {json.dumps(value)});' for name, value in settings.items())
+    )
     with subprocess.Popen([program, "--headless", "--marionette", "--profile", tmp_path]) as process:
         try:
             stream = eventually(lambda: socket.create_connection(("127.0.0.1", port), 120)).makefile("rwb")
@@ -52,7 +55,8 @@ def firefox(tmp_path):
             process.terminate()
 
 
-def test_a_large_turned_photo_gets_the_answer_that_predict_gives(firefox, server, shipped, tmp_path):
+@pytest.mark.parametrize("resisting", [False, True], ids=["plain", "resisting fingerprinting"])
+def test_a_large_turned_photo_gets_the_answer_that_predict_gives(firefox, resisting, server, shipped, tmp_path):
     def run(expression):
         return eventually(lambda: firefox("ExecuteScript", script=f"return {expression}", args=[]))
 
@@ -65,4 +69,7 @@ def test_a_large_turned_photo_gets_the_answer_that_predict_gives(firefox, server
     label, shown = run("document.querySelector('.bars .class')?.innerText").split()
     expected = shipped.predict(photo).top[0]
     assert (label, float(shown.strip(">%")) / 100) == (expected.label, pytest.approx(expected.probability, abs=0.02))
-    assert run("document.querySelector('#photo img').naturalWidth") == 1008
+    assert run("document.querySelector('#photo img').naturalWidth") == 3000
+    if resisting:
+        run("document.querySelector('[data-do=live]').click() ?? true")
+        assert "fingerprinting" in run("document.querySelector('#one .notice').textContent")

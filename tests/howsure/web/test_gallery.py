@@ -3,11 +3,12 @@
 import csv
 import shutil
 
+from PIL import Image
 from playwright.sync_api import expect
 
 from model.images.reader import MAX_BYTES
-from tests.browsing import VERDICT, choose, hold, wait_until
-from tests.pictures import CAT, COFFEE
+from tests.browsing import PHONE, VERDICT, as_file, button, choose, hold, swipe, wait_until
+from tests.pictures import CAT, COFFEE, ROCKET, encoded
 
 
 def downloaded(page):
@@ -16,13 +17,20 @@ def downloaded(page):
     return list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
 
 
+def places(page, selector):
+    """On the page, wherever it is scrolled to."""
+    return page.locator(selector).evaluate_all(
+        "all => all.map((one) => [one.title, one.getBoundingClientRect().x, one.getBoundingClientRect().y + scrollY])"
+    )
+
+
 def test_a_batch_is_sorted_filtered_opened_and_downloaded_with_its_bad_files(visit, server, tmp_path):
     (tmp_path / "=bad é.jpg").write_text("no picture")
     (tmp_path / "huge.jpg").write_bytes(bytes(MAX_BYTES + 1))
     page = visit(server.url, tab="Many files")
     choose(page, [CAT, tmp_path / "=bad é.jpg", tmp_path / "huge.jpg", COFFEE], "#many")
     expect(page.locator("#results h2")).to_have_text("2 answered, 2 unreadable")
-    expect(page.locator(".tile small")).to_have_text(["=bad é.jpg", "huge.jpg", "coffee.jpg", "cat.jpg"])
+    expect(page.locator(".tile small")).to_have_text(["coffee.jpg", "cat.jpg", "=bad é.jpg", "huge.jpg"])
     cat, bad, huge, coffee = downloaded(page)
     assert (cat["label_1"], coffee["verdict"], bad["file"]) == ("cat", "unfamiliar", "'=bad é.jpg")
     assert "not an image" in bad["error"] and "50 MB" in huge["error"]
@@ -35,21 +43,29 @@ def test_a_batch_is_sorted_filtered_opened_and_downloaded_with_its_bad_files(vis
     page.locator("#opened select.rival").select_option("8")
     expect(page.locator("#opened .rivalry")).to_contain_text("cat called ship")
     page.get_by_role("button", name="Close").click()
-    page.get_by_role("button", name="Clear").click()
+    page.once("dialog", lambda asked: asked.dismiss())
+    button(page, "Clear").click()
+    expect(page.locator(".tile")).to_have_count(4)
+    page.once("dialog", lambda asked: asked.accept())
+    button(page, "Clear").click()
     expect(page.locator("#results")).to_be_hidden()
 
 
 def test_a_second_batch_joins_the_first_and_stopping_loses_nothing(visit, server):
-    page = visit(server.url, tab="Many files")
+    page = visit(server.url, PHONE, tab="Many files")
     held = hold(page, "**/page/tile")
     choose(page, [CAT] * 4, "#many")
     wait_until(page, lambda: len(held) == 3)
-    choose(page, [COFFEE], "#many")
+    choose(page, [CAT], "#many")
     held[0].continue_()
     expect(page.locator("#results h2")).to_have_text("1 answered, 4 waiting")
-    page.get_by_role("button", name="Stop").click()
+    before = places(page, "#results button")
+    button(page, "Stop").dblclick()
     expect(page.locator("#results h2")).to_have_text("1 answered, 4 not sent")
-    assert sorted(row["error"] for row in downloaded(page)) == ["", *["not sent"] * 4]
+    assert places(page, "#results button")[:4] == before[:4]
+    rows = downloaded(page)
+    assert sorted(row["error"] for row in rows) == ["", *["not sent"] * 4]
+    assert (len({row["file"] for row in rows}), rows[0]["file"], rows[4]["file"]) == (5, "cat.jpg", "cat.jpg (batch 2)")
     page.unroute_all(behavior="ignoreErrors")
     page.get_by_role("button", name="Send the rest").click()
     expect(page.locator("#results h2")).to_have_text("5 answered")
@@ -67,6 +83,76 @@ def test_a_busy_server_is_waited_for_and_a_lost_connection_is_told(visit, server
     choose(page, [COFFEE] * 5, "#many")
     expect(page.locator("#results h2")).to_have_text("1 answered, 5 not sent")
     expect(page.locator("#many .notice")).to_contain_text("could not be reached")
+    page.unroute("**/page/tile")
+    page.route("**/page/csv", lambda route: route.abort(), times=1)
+    button(page, "Download CSV").click()
+    expect(page.locator("#many .notice")).to_contain_text("The CSV could not be made")
+    assert len(downloaded(page)) == 6
+    expect(page.locator("#many .notice")).to_be_hidden()
+    page.locator(".tile.unsent").first.click()
+    expect(page.locator("#results h2")).to_have_text("2 answered, 4 not sent")
+
+
+def test_counts_follow_the_other_filter_and_an_empty_gallery_says_why(visit, server):
+    page = visit(server.url, tab="Many files")
+    choose(page, [CAT, COFFEE], "#many")
+    expect(page.locator("#results h2")).to_have_text("2 answered")
+    page.get_by_label("Class", exact=True).select_option("cat")
+    expect(page.locator(".kinds b")).to_have_text(["1", "1", "0", "0", "0"])
+    button(page, "Unfamiliar 0").click()
+    expect(page.locator("#class-filter :checked")).to_have_text("cat (0)")
+    button(page, "Show every photo").click()
+    expect(page.locator(".tile:visible")).to_have_count(2)
+    expect(page.locator("#no-match")).to_be_hidden()
+
+
+def test_tiles_stay_put_under_the_pointer_and_are_sorted_when_it_leaves(visit, server):
+    page = visit(server.url, (600, 900), tab="Many files")
+    held = hold(page, "**/page/tile")
+    choose(page, [CAT] * 2, "#many")
+    choose(page, [COFFEE] * 6, "#many")
+    expect(page.locator(".tile")).to_have_count(8)
+    page.locator(".tile").first.hover()
+    before = places(page, ".tile")
+    for number in range(8):
+        wait_until(page, lambda number=number: len(held) > number)
+        held[number].continue_()
+    expect(page.locator("#results h2")).to_have_text("8 answered")
+    assert places(page, ".tile") == before
+    expect(button(page, "Least sure first")).to_be_enabled()
+    page.locator("h1").hover()
+    expect(page.locator(".tile small").first).to_have_text("coffee.jpg")
+
+
+def test_a_tile_opens_its_photo_whole_and_buttons_keys_and_swipes_go_through_those_on_show(visit, server):
+    page = visit(server.url, PHONE, tab="Many files")
+    cats = [as_file(f"{side}.png", encoded(Image.open(CAT).resize((side, 300)))) for side in (430, 440, 450)]
+    choose(page, cats, "#many")
+    choose(page, [COFFEE, ROCKET], "#many")
+    expect(page.locator("#results h2")).to_have_text("5 answered")
+    page.get_by_label("Class", exact=True).select_option("cat")
+    names, picture = page.locator(".tile:visible small").all_inner_texts(), page.locator("#opened .picture")
+    for step, place in [
+        (page.locator(".tile:visible").first.click, 0),
+        (lambda: page.keyboard.press("ArrowLeft"), 0),
+        (button(page, "Next").click, 1),
+        (lambda: page.keyboard.press("ArrowRight"), 2),
+        (lambda: swipe(page, (100, 150), (300, 160)), 1),
+        (lambda: swipe(page, (200, 100), (140, 250)), 1),  # that is scrolling
+        (button(page, "Previous").click, 0),
+        (lambda: swipe(page, (300, 150), (100, 150)), 1),
+    ]:
+        step()
+        expect(page.locator("#opened .place")).to_have_text(f"{place + 1} of 3")
+        expect(picture).to_have_js_property("naturalWidth", int(names[place][:3]))
+    expect(page.locator("#opened").locator(VERDICT)).to_be_in_viewport()
+    expect(picture).to_be_in_viewport(ratio=0.99)
+    assert picture.evaluate("img => [getComputedStyle(img).objectFit, getComputedStyle(img).filter]") == [
+        "contain",
+        "none",
+    ]
+    page.keyboard.press("Escape")
+    expect(page.locator(".tile:focus small")).to_have_text(names[1])
 
 
 def test_a_folder_dropped_on_the_first_tab_goes_to_the_gallery_less_its_documents(visit, server, tmp_path):

@@ -1,10 +1,12 @@
 """The tab for one photo, and the page as a whole, in headless Chromium."""
 
 import base64
+import html
 import io
 import re
 import sys
 
+import httpx
 import numpy as np
 import pytest
 from PIL import Image
@@ -12,13 +14,12 @@ from playwright.sync_api import expect
 
 from howsure.web.answer_card import FOR_RIVAL, FOR_TOP, two_colour_map
 from model.text import percent
-from tests.browsing import VERDICT, as_file, choose, gesture, hold, note_uploads, wait_until
+from tests.browsing import PHONE, VERDICT, as_file, button, choose, gesture, hold, note_uploads, sign_in, wait_until
 from tests.conftest import ODD_CLASSES
 from tests.pictures import CAT, COFFEE, COLOURS, blot, class_folders, encoded
 from tests.running import HOWSURE, ROOT, nginx, serving, train_tiny
 
 HEIC = (ROOT / "tests" / "model" / "cat.heic").read_bytes()
-PHONE = (375, 553)
 
 
 def test_an_upload_shows_five_classes_none_of_these_and_the_panel_and_the_rival_can_change(visit, server, shipped):
@@ -83,13 +84,36 @@ def test_a_photo_can_be_pasted_or_dropped_anywhere_after_the_paste_button_has_fa
     expect(page.locator("#one .notice")).to_be_hidden()
 
 
-def test_the_camera_gives_a_photo_and_is_switched_off(visit, server):
+def test_an_example_can_be_dragged_in_and_the_raw_switch_holds_for_the_next_photo(visit, server):
     page = visit(server.url)
-    page.get_by_role("button", name="Camera").click()
-    wait_until(page, lambda: page.evaluate("document.querySelector('video').videoWidth"))
-    page.get_by_role("button", name="Take the photo").click()
+    button(page, "Example: cat").drag_to(page.locator(".drop"))
+    expect(page.locator(VERDICT)).to_contain_text("cat")
+    page.get_by_role("switch").check()
+    choose(page, COFFEE)
+    expect(page.locator(VERDICT)).to_contain_text("Unfamiliar")
+    expect(page.locator(".value.raw:visible")).to_have_count(5)
+
+
+@pytest.mark.parametrize("kind", ["WEBP", "JPEG"])
+def test_a_turned_photo_is_shown_upright(visit, server, kind):
+    page, exif = visit(server.url), Image.Exif()
+    exif[0x0112] = 6
+    choose(
+        page, as_file("turned", encoded(Image.open(CAT).resize((300, 200)).rotate(90, expand=True), kind, exif=exif))
+    )
     expect(page.locator(VERDICT)).to_be_visible()
-    assert not page.evaluate("document.querySelector('video').srcObject.active")
+    expect(page.locator("#photo img")).to_have_js_property("naturalWidth", 300)
+
+
+def test_the_browser_leaves_a_model_twice_the_side_that_it_takes(visit, server):
+    page = visit(server.url)
+    source = httpx.get(server.url).text.replace("MODEL_SIDE = 32;", "MODEL_SIDE = 518;")
+    page.route(f"{server.url}/", lambda route: route.fulfill(body=source, content_type="text/html"))
+    page.reload()
+    sent = note_uploads(page)
+    choose(page, as_file("large", encoded(Image.new("RGB", (3000, 2000)), "JPEG")))
+    expect(page.locator(VERDICT)).to_be_visible()
+    assert Image.open(io.BytesIO(sent()[0])).size == (1554, 1036)
 
 
 def test_a_refused_file_is_named_and_shows_nothing_of_the_photo_before(visit, server):
@@ -159,6 +183,11 @@ def test_an_owners_page_keeps_odd_names_as_text_and_its_map_lies_on_the_evidence
     ) as server:
         page = visit(server.url)
         expect(page.locator("h1")).to_have_text("</title>" + ODD_CLASSES[0])
+        head = httpx.get(server.url).text.partition("<script")[0]  # all that a link's preview reads
+        assert re.findall(r'(?:og|twitter):(?:title|image)"\s+content="(.*?)"', head) == re.findall(
+            "<title>(.*?)</title>", head
+        )
+        assert html.unescape(re.search("<title>(.*?)</title>", head)[1]) == "</title>" + ODD_CLASSES[0]
         expect(page.locator(".examples")).to_have_count(0)
         choose(page, as_file("wide.png", encoded(photo)))
         expect(page.locator(".bars .class .name")).to_have_text(ODD_CLASSES)
@@ -201,7 +230,59 @@ def test_behind_nginx_with_a_password_and_no_user_name_the_page_and_its_help_wor
         expect(page.locator(VERDICT)).to_contain_text("cat")
         with page.expect_popup() as opened:
             page.get_by_role("link", name="HTTP API").click()
-        expect(opened.value.locator("#curl")).to_contain_text(f"{url}/v1/predict")
+        page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+        opened.value.locator("section", has_text="From a shell").get_by_role("button", name="Copy").click()
+        expect(button(opened.value, "Copied")).to_be_visible()
+        line = f"curl -u 'me:PASSWORD' -F image=@photo.jpg {url}/v1/predict"
+        assert opened.value.evaluate("navigator.clipboard.readText()") == line
+        page.get_by_role("link", name="Sign out").click()
+        expect(button(page, "Sign in")).to_be_visible()
+        assert page.url == f"{url}/"
+
+
+def test_a_lapsed_sign_in_loses_no_result_and_a_lockout_is_not_called_a_wrong_password(visit, blot_model, tmp_path):
+    with serving(tmp_path, HOWSURE_MODEL=str(blot_model), HOWSURE_PASSWORD="right") as server:
+        page = visit(server.url, tab="Many files", password="right")
+        choose(page, CAT, "#many")
+        expect(page.locator("#results h2")).to_have_text("1 answered")
+        page.context.clear_cookies()  # as good as a restart, after which the server knows none
+        choose(page, [COFFEE] * 4, "#many")
+        sign_in(page, "wrong")
+        expect(page.locator("#sign-in .notice")).to_have_text("That is not the password.")
+        sign_in(page, "right")
+        expect(page.locator("#results h2")).to_have_text("5 answered")
+
+        page.context.clear_cookies()
+        newcomer = page.context.new_page()
+        newcomer.goto(server.url)
+        for _ in range(10):
+            httpx.post(f"{server.url}/login", data={"password": "wrong"})
+        sign_in(newcomer, "right")
+        expect(newcomer.get_by_role("alert")).to_contain_text("too many wrong passwords, so this one was not checked")
+
+
+def contrast(*colours):
+    """As WCAG defines it."""
+    values = np.array([re.findall(r"\d+", colour)[:3] for colour in colours], float) / 255
+    light = np.where(values <= 0.04045, values / 12.92, ((values + 0.055) / 1.055) ** 2.4) @ [0.2126, 0.7152, 0.0722]
+    return (light.max() + 0.05) / (light.min() + 0.05)
+
+
+def test_the_model_tab_can_be_read_in_light_and_dark_on_a_phone_and_on_paper(visit, server):
+    page = visit(server.url, (375, 300), tab="The model")
+    page.locator(".confusion .scroll").evaluate("box => { box.scrollIntoView(); box.scrollTo(999, 999); }")
+    for heading in (".matrix th[scope=col]", ".matrix th[scope=row]"):
+        expect(page.locator(heading).last).to_be_in_viewport(ratio=0.9)
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        expect(page.locator("body.dark")).to_have_count(int(scheme == "dark"))
+        ink = page.get_by_role("tab", selected=True).evaluate("tab => getComputedStyle(tab).color")
+        assert contrast(ink, page.evaluate("getComputedStyle(document.body).backgroundColor")) >= 4.5
+    expect(page.locator(".key-1").first).to_be_visible()
+    assert page.evaluate("parseFloat(getComputedStyle(document.querySelector('.key-1'), '::before').borderWidth)") >= 5
+    page.locator(".sortable td").last.evaluate("cell => cell.innerHTML = '<a href=/last-row>here</a>'")
+    for height in ("297mm", "200mm"):  # a link is in a PDF, as plain text, only if it was printed
+        assert b"/last-row" in page.pdf(width="210mm", height=height, margin={"top": "1cm", "bottom": "1cm"})
 
 
 LENDING = """
@@ -209,7 +290,7 @@ import sys, types, torch
 from gradio.context import LocalContext
 from model.classifier import Classifier
 def lend(task, duration):
-    return lambda pixels: (print(bool(LocalContext.request.get(None)), flush=True), task(pixels))[1]
+    return lambda pixels: (print(LocalContext.request.get().headers.get("x-ip-token"), flush=True), task(pixels))[1]
 sys.modules["spaces"] = types.SimpleNamespace(GPU=lend)
 from howsure.web import zero_gpu
 zero_gpu.Classifier = lambda bundle, *_: Classifier(bundle, torch.device("cpu"))
@@ -218,13 +299,52 @@ main()
 """
 
 
-def test_on_zero_gpu_the_answer_comes_through_the_queue_with_the_visitors_request(visit, tmp_path):
-    with serving(tmp_path, [sys.executable, "-c", LENDING], ROOT, SPACES_ZERO_GPU="true") as server:
-        page = visit(server.url)
-        choose(page, CAT)
-        expect(page.locator(VERDICT)).to_contain_text("cat")
+HUB_PAGE = """
+<iframe src="https://owner-name.hf.space/" allow="camera" width=1200 height=700></iframe>
+<script>
+  onmessage = ({data, source, ports}) => {
+    if (data === "supports-zerogpu-headers") source.postMessage(data, "*");
+    if (data === "zerogpu-headers") ports[0].postMessage({"X-IP-Token": "this visitor"});
+  };
+</script>
+"""
+
+
+def test_on_zero_gpu_only_a_single_photo_spends_quota_and_it_is_the_visitors_own(browser, tmp_path):
+    """Both hosts are played by this test, and the browser can resolve neither."""
+    with (
+        serving(tmp_path, [sys.executable, "-c", LENDING], ROOT, SPACES_ZERO_GPU="true") as server,
+        browser.new_page() as page,
+    ):
+
+        def proxy(route):
+            request, forwarded = (
+                route.request,
+                {"x-forwarded-host": "owner-name.hf.space", "x-forwarded-proto": "https"},
+            )
+            url = request.url.replace("https://owner-name.hf.space", server.url)
+            if "multipart" not in request.headers.get("content-type", ""):
+                route.fulfill(response=route.fetch(url=url, headers=request.headers | forwarded))
+            else:  # an interceptor is not shown the file
+                route.fulfill(json=httpx.post(url, files={"image": CAT.read_bytes()}, timeout=60).json())
+
+        page.route("https://huggingface.co/**", lambda route: route.fulfill(body=HUB_PAGE, content_type="text/html"))
+        page.route("https://owner-name.hf.space/**", proxy)
+        page.goto("https://huggingface.co/spaces/owner/name")
+        space = page.frame_locator("iframe")
+        button(space, "Live").click()
+        expect(space.locator(".live-bars li")).to_have_count(6)
+        button(space, "Freeze").click()
+        expect(space.locator(VERDICT)).to_contain_text("cat")
+        choose(space, CAT)
+        expect(space.locator(VERDICT)).to_contain_text("cat")
+        space.get_by_role("tab", name="Many files").click()
+        choose(space, CAT, "#many")
+        space.locator(".tile:has(img)").click()
+        expect(space.locator("#opened").locator(VERDICT)).to_contain_text("cat")
+        page.unroute_all(behavior="ignoreErrors")
         server.process.terminate()
-        assert server.process.stdout.read() == "True\n"
+        assert server.process.stdout.read() == "this visitor\n"
 
 
 def test_a_report_fits_a_phone_and_prints_dark_on_white_from_dark_mode(browser, howsure, blots, blot_model, tmp_path):

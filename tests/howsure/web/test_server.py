@@ -1,3 +1,4 @@
+import csv
 import html
 import re
 import shutil
@@ -16,6 +17,7 @@ from gradio_client.exceptions import AppError
 
 from howsure import engine
 from howsure.web.guard import MAX_UPLOADS
+from model.classifier import Classifier
 from model.images.reader import MAX_BYTES
 from tests.pictures import CAT, blot, encoded
 from tests.running import ROOT, nginx, serving
@@ -242,6 +244,28 @@ def test_guessing_is_braked_without_locking_out_those_who_are_signed_in(blot_mod
         assert post(server, photo["image"], auth=("script", "right")).status_code == 200
         assert signed_in.get("/v1/docs").status_code == signed_in.post("/page/tile", files=photo).status_code == 200
         assert signed_in.post("/page/tile", files=photo, headers={"sec-fetch-site": "cross-site"}).status_code == 401
+        kept = dict(signed_in.cookies)
+        signed_in.get("/logout")
+        assert httpx.get(f"{server.url}/config", cookies=kept).status_code == 401
+
+
+def test_the_csv_takes_answers_of_models_that_came_before(server, shipped):
+    answer = shipped.predict(CAT).model_dump(mode="json")
+    rows = [["now", answer, ""], ["before", answer | {"top": answer["top"][:2]}, ""], ["bad", None, "empty"]]
+    table = csv.DictReader(httpx.post(f"{server.url}/page/csv", json=rows).content.decode("utf-8-sig").splitlines())
+    none = repr(answer["none_of_these"])
+    found = [(row["label_1"], row["error"], row["none_of_these"]) for row in table]
+    assert found == [("cat", "", none), ("cat", "", none), ("", "empty", "")]
+
+
+def test_an_examination_comes_with_the_metadata_of_the_model_that_made_it(shipped, blot_model):
+    pixels = shipped.pixels(CAT)
+    with closing(engine.Engine(shipped)) as shared:
+        before = shared.examine(pixels)
+        shared.classifier = Classifier.load(blot_model, "cpu")
+        found = [before.result(), shared.examine(pixels).result()]
+        assert [(len(made.ranking), len(metadata.classes)) for made, metadata in found] == [(10, 10), (3, 3)]
+        assert shared.predict(pixels).result().top[0].label in shared.metadata.classes
 
 
 def test_the_helps_lines_work_as_pasted_with_a_password_under_a_sub_path_behind_nginx(tmp_path):

@@ -1,0 +1,83 @@
+// The camera's dialog: it takes a photo, or answers live until a frame is frozen.
+const FRAME_SIDE = Math.max(240, 1.5 * MODEL_SIDE), FRAME_MS = 40, RETRY_MS = 2000;
+const RECENT_MS = 800, RECENT_FRAMES = 3, REDRAW_MS = 250, HEAD_START = 1.5;
+let webcam = null;
+
+const isLive = () => $("#webcam").classList.contains("live");
+
+function openWebcam(live) {
+  const dialog = $("#webcam");
+  if (dialog.open) return;
+  webcam ??= new Camera($("video", dialog), closeWebcam);
+  dialog.classList.toggle("live", live);
+  dialog.onclose = () => dialog.open || webcam.stop();
+  setText($("[data-do=capture]"), live ? "Freeze" : "Take the photo");
+  openDialog(dialog);
+  runWebcam();
+}
+
+function closeWebcam(reason = "") {
+  webcam.stop();
+  $("#webcam").close();
+  notify(reason);
+}
+
+async function runWebcam() {
+  showFrame({ heading: "Starting the camera…" });
+  const signal = await webcam.start(isLive() ? Math.max(480, FRAME_SIDE) : undefined); // a smaller stream leaves more for the model
+  if (!signal) return;
+  if (isLive()) answerLive(signal);
+  $("[data-do=switch]").hidden = (await Camera.devices()).length < 2;
+}
+
+function showFrame({ heading, verdict = "", html = "" }) {
+  $("#webcam .headline").className = `headline ${verdict}`;
+  setText($("#webcam .headline h2"), heading);
+  $("#webcam .live-bars").innerHTML = html;
+}
+
+// The newest answer with the commonest heading, where the one on show has a head start. Nothing is averaged, so what is
+// shown is always the model's answer to one frame.
+function steadiest(recent, shownHeading) {
+  const votes = ({ heading }) => recent.filter((other) => other.heading === heading).length * (heading === shownHeading ? HEAD_START : 1);
+  return recent.reduce((best, answer) => (votes(answer) >= votes(best) ? answer : best));
+}
+
+// A frame is taken only when the last has been answered, so a slow server gets fewer, and no queue.
+async function answerLive(signal) {
+  let recent = [], shown = null, shownAt = -Infinity;
+  while (!signal.aborted) {
+    const paced = pause(FRAME_MS);
+    try {
+      const answer = await upload("page/frame", webcam.frame(FRAME_SIDE), signal), now = performance.now();
+      signal.throwIfAborted();
+      recent = [...recent, { ...answer, at: now }].filter(({ at }, place, all) => now - at < RECENT_MS || place >= all.length - RECENT_FRAMES);
+      if (now - shownAt >= REDRAW_MS) {
+        [shown, shownAt] = [steadiest(recent, shown?.heading), now];
+        showFrame(shown);
+      }
+      await paced;
+    } catch (failure) {
+      if (signal.aborted) return;
+      if (failure.status === 401) return closeWebcam(failure.message);
+      recent = [];
+      showFrame({ heading: "No answer from the server. Still trying…", verdict: "failed" });
+      await pause(RETRY_MS);
+    }
+  }
+}
+
+Object.assign(ACTIONS, {
+  webcam: () => openWebcam(false),
+  live: () => openWebcam(true),
+  async switch() {
+    await webcam.chooseAnother();
+    if ($("#webcam").open) runWebcam();
+  },
+  capture() {
+    if (!webcam.video.videoWidth) return;
+    const photo = { ...photoOf(webcam.frame(SENT_SIDE), `camera ${new Date().toLocaleTimeString()}`), sparesQuota: isLive() };
+    closeWebcam();
+    take([photo]);
+  },
+});

@@ -1,0 +1,41 @@
+// What every part of the page shares. A button names its action in `data-do`, and each file adds its own to ACTIONS.
+const $ = (selector, within = document) => within.querySelector(selector);
+const element = (tag, className, textContent) => Object.assign(document.createElement(tag), { className, textContent });
+const route = (path) => `${location.origin}${location.pathname.replace(/\/?$/, "/")}${path}`;
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const shownTab = () => [...document.querySelectorAll("[data-takes]")].find((tab) => tab.offsetParent);
+const ACTIONS = { close: (button) => button.closest("dialog").close() };
+
+function notify(text, within = shownTab()) {
+  if (within) Object.assign($(".notice", within), { textContent: text, hidden: !text });
+}
+
+// A screen reader repeats a live region whenever it is written to.
+function setText(node, text) {
+  if (node.textContent !== String(text)) node.textContent = text;
+}
+
+// A frame on another site may be far taller than the screen, and a dialog opens in its middle.
+function openDialog(dialog) {
+  if (!dialog.open) dialog.showModal();
+  dialog.scrollIntoView({ block: "nearest" });
+}
+
+// Gradio builds a tab only when it is first opened.
+async function openTab(name) {
+  $(`#${name}-tab-button`)?.click();
+  for (let tries = 0; !$(`#${name}`)?.offsetParent && tries < 200; tries += 1) await pause(20);
+  return $(`#${name}`);
+}
+
+let lastPressed = null;
+document.addEventListener("click", ({ target, detail }) => {
+  const button = target.closest("[data-do]"), link = target.closest("[data-route]");
+  if (link) link.href = route(link.dataset.route);
+  // The second half of a double click was not aimed at whatever the first half has put under the pointer.
+  if (detail > 1 && button !== lastPressed) return;
+  lastPressed = button;
+  if (!button) return;
+  notify(""); // it was about the action before
+  ACTIONS[button.dataset.do](button);
+});
