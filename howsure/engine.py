@@ -52,8 +52,9 @@ class Engine:
 
     def read(self, file: BinaryIO) -> Future[Photo]:
         def decode() -> Photo:
-            picture = read_image(file)
-            return Photo(picture, self.metadata.preprocessing.pixels(picture))
+            preprocessing = self.metadata.preprocessing
+            picture = read_image(file, preprocessing.size)
+            return Photo(picture, preprocessing.pixels(picture))
 
         return self._decoders.submit(decode)
 

@@ -13,6 +13,7 @@ from howsure.formats import Answer, csv_lines
 from howsure.web.answer_card import answer_card, live_frame, tile
 from howsure.web.api import receive_photo
 from howsure.web.tickets import Tickets
+from model.prediction import TOP
 
 WAITING_SECONDS = 30  # for a photo's turn in Gradio's queue
 
@@ -55,10 +56,10 @@ def page_routes(engine: Engine, waiting: Tickets[Photo]) -> APIRouter:
 
 
 def _csv(answers: list[Answer], classes: list[str]) -> str:
-    """The page's results may outlive the model that gave them, so they decide how many ranks there are."""
-    ranks = min(([entry.label for entry in found.top] for _, found, _ in answers if found), key=len, default=classes)
+    """The page's results may outlive the model that gave them, so the table has the ranks that all of them have."""
+    ranks = min(TOP, len(classes), *(len(found.top) for _, found, _ in answers if found))
     even = (
-        Answer(file, found and found.model_copy(update={"top": found.top[: len(ranks)]}), error)
+        Answer(file, found and found.model_copy(update={"top": found.top[:ranks]}), error)
         for file, found, error in answers
     )
-    return "".join(f"{line}\r\n" for line in csv_lines(even, ranks))
+    return "".join(f"{line}\r\n" for line in csv_lines(even, classes, ranks))

@@ -10,7 +10,11 @@ function openWebcam(live) {
   if (dialog.open) return;
   webcam ??= new Camera($("video", dialog), closeWebcam);
   dialog.classList.toggle("live", live);
-  dialog.onclose = () => dialog.open || webcam.stop();
+  dialog.onclose = () => {
+    if (dialog.open) return; // the event comes late, and it has been opened again
+    webcam.stop();
+    showFrame({ heading: "" });
+  };
   setText($("[data-do=capture]"), live ? "Freeze" : "Take the photo");
   openDialog(dialog);
   runWebcam();

@@ -14,13 +14,14 @@ class Failure extends Error {
 
 async function call(path, options, read = (reply) => reply.json()) {
   const stop = new AbortController(), timer = setTimeout(() => stop.abort(), WAIT_MS), abandon = () => stop.abort();
+  const signInsBefore = signIns; // a slow upload may be refused after the visitor has signed in again
   options.signal?.throwIfAborted();
   options.signal?.addEventListener("abort", abandon);
   try {
     const reply = await fetch(route(path), { method: "POST", ...options, signal: stop.signal });
     if (reply.ok) return await read(reply);
     const { error } = await reply.json().catch(() => ({}));
-    if (reply.status === 401 && (await signIn())) return call(path, options, read);
+    if (reply.status === 401 && (signIns > signInsBefore || (await signIn()))) return call(path, options, read);
     if (reply.status === 413 || (reply.status === 422 && error)) throw new Failure(error ?? "the file is too large for this server", true);
     throw new Failure(ADVICE[reply.status] ?? `The server failed (status ${reply.status}). Try again in a moment.`, false, reply.status);
   } catch (error) {

@@ -4,7 +4,7 @@ const SIGN_IN_REFUSALS = {
   401: "The password is right, but the browser did not keep its cookie. Allow cookies, or open this page in a tab of its own.",
   429: "There have been too many wrong passwords, so this one was not checked. Wait a minute, then try again.",
 };
-let signingIn = null;
+let signingIn = null, signIns = 0;
 
 // Resolves to whether the visitor did. All calls that are waiting share one dialog.
 function signIn() {
@@ -29,6 +29,7 @@ document.addEventListener("submit", async (event) => {
     .catch(() => ({}));
   if (!reply.ok) return notify(SIGN_IN_REFUSALS[reply.status] ?? "The server could not be reached. Try again in a moment.", form);
   form.reset();
+  signIns += 1;
   if (dialog) dialog.close("signed in");
   else location.reload();
 });

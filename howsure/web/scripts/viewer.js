@@ -8,6 +8,7 @@ function openViewer(photos, at, onClose) {
   $("#opened").onclose = () => {
     if ($("#opened").open) return;
     takeOver($("#opened .view"), null);
+    $("#opened .full").replaceChildren();
     onClose(photos[viewer.at]);
     viewer.photos = [];
   };

@@ -1,5 +1,7 @@
+import copy
 import csv
 import html
+import io
 import re
 import shutil
 import socket
@@ -18,6 +20,7 @@ from gradio_client.exceptions import AppError
 from howsure import engine
 from howsure.web.guard import MAX_UPLOADS
 from model.classifier import Classifier
+from model.images.preprocessing import Preprocessing
 from model.images.reader import MAX_BYTES
 from tests.pictures import CAT, blot, encoded
 from tests.running import ROOT, nginx, serving
@@ -268,6 +271,15 @@ def test_an_examination_comes_with_the_metadata_of_the_model_that_made_it(shippe
         assert shared.predict(pixels).result().top[0].label in shared.metadata.classes
 
 
+def test_an_upload_is_read_as_large_as_the_model_needs(shipped):
+    wide = copy.copy(shipped)
+    wide.metadata = shipped.metadata.model_copy(update={"preprocessing": Preprocessing(size=518, views=1)})
+    content = encoded(blot(0, 0, 1036))
+    with closing(engine.Engine(wide)) as shared:
+        photo = shared.read(io.BytesIO(content)).result()
+    assert photo.picture.size == (518, 518) and (photo.pixels == wide.pixels(content)).all()
+
+
 def test_the_helps_lines_work_as_pasted_with_a_password_under_a_sub_path_behind_nginx(tmp_path):
     shutil.copy(CAT, tmp_path / "photo.jpg")
     with (
@@ -288,7 +300,7 @@ def test_the_helps_lines_work_as_pasted_with_a_password_under_a_sub_path_behind_
 def test_only_a_few_decodes_run_at_once(shipped, monkeypatch):
     running, counts = [], []
 
-    def slow_read(_):
+    def slow_read(*_):
         running.append(None)
         counts.append(len(running))
         time.sleep(0.02)
