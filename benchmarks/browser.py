@@ -138,7 +138,7 @@ def _live(model: Path | None, name: str, seconds: float) -> Iterator[Row]:
 
 
 def _megabytes(processes: list[psutil.Process]) -> float:
-    return sum(process.memory_full_info().uss for process in processes if process.is_running()) / 1e6
+    return sum(process.memory_info().rss for process in processes if process.is_running()) / 1e6
 
 
 if __name__ == "__main__":
