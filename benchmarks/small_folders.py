@@ -21,7 +21,7 @@ from sklearn.preprocessing import normalize
 import howsure
 from model.images.finding import find_images
 from model.images.reader import read_image
-from training.evaluation.metrics import calibration_error
+from training.evaluation.intervals import calibration_error
 
 RESNET = "resnet18.a1_in1k"
 Predictor = Callable[[list[Path]], np.ndarray]  # probabilities, with the classes in sorted order
@@ -76,7 +76,7 @@ def main(folders: list[Path]) -> None:
                 predict = method(folder / "train", Path(temp))
                 seconds, probabilities = time.perf_counter() - started, predict(files)
             right = probabilities.argmax(1) == labels
-            ece = calibration_error(probabilities.max(1), right)
+            ece = calibration_error(probabilities.max(1), right, np.arange(len(right))).value
             print(f"| {folder.name} | {name} | {right.mean():.1%} | {ece:.3f} | {seconds:.0f} s |", flush=True)
 
 

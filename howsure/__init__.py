@@ -1,12 +1,11 @@
-"""An image classifier that says how sure it is.
+"""An image classifier that says how sure it is. There is one function for each job, and the command line calls these.
 
-Each function imports what it needs when it is called, so importing this is quick.
+Each imports what it needs when it is called, so importing this is quick.
 """
 
 from __future__ import annotations
 
 import importlib.util
-import json
 import os
 import sys
 from collections.abc import Mapping
@@ -14,15 +13,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from howsure.results import Audited, Trained
     from model.classifier import Classifier
     from training.evaluation.summary import Summary
 
-__all__ = ["evaluate", "load", "train"]
+__all__ = ["audit", "calibrate", "evaluate", "load", "train"]
 _Place = str | os.PathLike[str]
+_Settings = Mapping[str, object] | None
 
 
 def load(model: _Place | None = None, *, device: str | None = None) -> Classifier:
-    """The bundle in the folder `model`, or the shipped CIFAR-10 one."""
+    """The bundle in the folder or zip `model`, or the shipped CIFAR-10 one."""
     _require_own("model")
     from model.classifier import Classifier
 
@@ -34,24 +35,48 @@ def train(
     out: _Place,
     *,
     recipe: _Place = "pretrained",
-    settings: Mapping[str, object] | None = None,
+    settings: _Settings = None,
     unrelated: _Place | None = None,
     device: str | None = None,
-) -> Classifier:
-    """As `howsure train`. `settings` takes the keys of `--set`."""
+) -> Trained:
+    """As `howsure train`. `settings` takes the keys of `--set`. The result classifies, and prints its figures."""
     _require_own("model", "training")
-    from howsure import jobs
-    from training.recipe import flatten
+    from howsure.results import Audited, Trained
+    from model.device import pick_device
+    from training.console import ConsoleProgress
+    from training.distributed import Process
+    from training.recipe import load_recipe
+    from training.train import train
 
-    overrides = [
-        f"{key}={json.dumps(v, ensure_ascii=False, default=os.fspath)}" for key, v in flatten(settings or {}).items()
-    ]
-    others = _text(unrelated)
-    said = jobs.train(
-        os.fspath(recipe), os.fspath(data), Path(out).expanduser(), overrides, others, device, tune_allocator=False
+    chosen, source, folder = load_recipe(os.fspath(recipe), settings), os.fspath(data), Path(out).expanduser()
+    process = Process(pick_device(device))
+    made = train(chosen, source, folder, process, ConsoleProgress(), unrelated=_text(unrelated))
+    assert made
+    return Trained(made[0], process.device, folder, Audited.beside(folder, made[1], source))
+
+
+def calibrate(
+    data: _Place,
+    out: _Place,
+    *,
+    model: _Place | None = None,
+    settings: _Settings = None,
+    unrelated: _Place | None = None,
+    device: str | None = None,
+) -> Trained:
+    """As `howsure calibrate`."""
+    _require_own("model", "training")
+    from howsure.results import Trained
+    from model.bundle.storage import load_bundle
+    from model.device import pick_device
+    from training.console import ConsoleProgress
+    from training.recalibrate import recalibrate
+
+    old, where, folder = load_bundle(_text(model)), pick_device(device), Path(out).expanduser()
+    new = recalibrate(
+        old, os.fspath(data), folder, where, ConsoleProgress(), unrelated=_text(unrelated), settings=settings
     )
-    print(said, file=sys.stderr)
-    return load(out, device=device)
+    return Trained(new, where, folder)
 
 
 def evaluate(
@@ -59,15 +84,45 @@ def evaluate(
     out: _Place,
     *,
     model: _Place | None = None,
+    against: _Place | None = None,
+    settings: _Settings = None,
     unrelated: _Place | None = None,
     device: str | None = None,
 ) -> Summary:
     """As `howsure evaluate`. Returns what `summary.json` holds."""
     _require_own("model", "training")
-    from howsure import jobs
+    from howsure.reports.evaluation import write_evaluation
+    from model.bundle.storage import load_bundle
+    from model.device import pick_device
+    from training.console import ConsoleProgress
+    from training.data.sources import source_name
+    from training.evaluation.evaluate import evaluate
+    from training.out_folder import require_folder
 
-    folder, others = _text(model), _text(unrelated)
-    return jobs.evaluate(os.fspath(data), Path(out).expanduser(), folder, others, device)
+    bundle, name = load_bundle(_text(model)), source_name(os.fspath(model)) if model else "shipped"
+    rival = (load_bundle(_text(against)), source_name(os.fspath(against))) if against else None
+    require_folder(folder := Path(out).expanduser())
+    where, progress = pick_device(device), ConsoleProgress()
+    result = evaluate(
+        bundle, name, os.fspath(data), where, progress, unrelated=_text(unrelated), settings=settings, against=rival
+    )
+    write_evaluation(result, bundle.metadata, folder)
+    return result.summary
+
+
+def audit(data: _Place, out: _Place, *, settings: _Settings = None, device: str | None = None) -> Audited:
+    """As `howsure audit`."""
+    _require_own("model", "training")
+    from howsure.results import Audited
+    from model.device import pick_device
+    from training.console import ConsoleProgress
+    from training.out_folder import require_folder
+    from training.recipe import head_recipe
+    from training.train import audit_source
+
+    require_folder(folder := Path(out).expanduser())
+    found = audit_source(head_recipe(settings), os.fspath(data), pick_device(device), ConsoleProgress())
+    return Audited.written(folder, found, os.fspath(data))
 
 
 def _text(place: _Place | None) -> str | None:

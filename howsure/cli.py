@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+import howsure
 from howsure.web.settings import chosen, read_settings
 from model.cpu.allocator import keep_freed_memory, reuse_small_blocks
 from model.errors import UserError, exit_on_user_error
@@ -21,13 +22,19 @@ commands = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Model = Annotated[str | None, Option(metavar="DIR", help="A bundle. The default is the shipped one.")]
+
+def _at_home(path: Path | None) -> Path | None:
+    """Windows' shells leave a `~` as it is."""
+    return path and path.expanduser()
+
+
+Model = Annotated[str | None, Option(metavar="DIR", help="A bundle's folder or zip. The default is the shipped one.")]
 Device = Annotated[str | None, Option(metavar="D", help="cuda, cuda:N, mps or cpu. The default is the best.")]
 Source = Annotated[str, Option(metavar="SOURCE", help="A folder of class folders, a zip of one, cifar10 or cifar100.")]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
 Title = Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")]
 Examples = Annotated[str | None, Option(metavar="FOLDER", help="Photos that the page offers to its visitors.")]
-Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
+Out = Annotated[Path, Option(metavar="DIR", callback=_at_home, help="The folder to write to.")]
 Unrelated = Annotated[str | None, Option(metavar="FOLDER", help="Images that show none of the classes.")]
 
 
@@ -80,10 +87,14 @@ def train(
     device: Device = None,
 ) -> None:
     """Train and calibrate a model. The same command again resumes an interrupted run."""
-    from howsure import jobs
+    from training.recipe import load_recipe
+    from training.settings import parse_settings
+    from training.train import tune_process
 
-    if said := jobs.train(recipe, data, out, overrides or [], unrelated, chosen("device", device)):
-        print(said)
+    tune_process(load_recipe(recipe, settings := parse_settings(overrides)))
+    print(
+        howsure.train(data, out, recipe=recipe, settings=settings, unrelated=unrelated, device=chosen("device", device))
+    )
 
 
 @commands.command()
@@ -96,34 +107,34 @@ def calibrate(
     device: Device = None,
 ) -> None:
     """Fit a model's probabilities to other labelled images, with no training, into a new bundle."""
-    from model.bundle.storage import load_bundle
-    from model.device import pick_device
-    from training.command import headline
-    from training.console import ConsoleProgress
-    from training.recalibration import recalibrate
+    from training.settings import parse_settings
 
     reuse_small_blocks()
-    bundle, where = load_bundle(chosen("model", model)), pick_device(chosen("device", device))
-    print(headline(recalibrate(bundle, data, out, unrelated, overrides or [], where, ConsoleProgress()), out))
+    model, device, settings = chosen("model", model), chosen("device", device), parse_settings(overrides)
+    print(howsure.calibrate(data, out, model=model, settings=settings, unrelated=unrelated, device=device))
 
 
 @commands.command()
-def evaluate(data: Source, out: Out, model: Model = None, unrelated: Unrelated = None, device: Device = None) -> None:
-    """Score a model on labelled images that it has not seen. Writes summary.json and report.html."""
-    from howsure import jobs
+def evaluate(
+    data: Source,
+    out: Out,
+    model: Model = None,
+    against: Annotated[str | None, Option(metavar="MODEL", help="Another bundle to compare it with.")] = None,
+    unrelated: Unrelated = None,
+    overrides: Overrides = None,
+    device: Device = None,
+) -> None:
+    """Score a model on labelled images that it has not seen. Writes report.html, summary.json and predictions.csv."""
     from howsure.reports.markup import REPORT_FILE
     from training.data.manifest import Reason
+    from training.settings import parse_settings
 
     reuse_small_blocks()
-    summary = jobs.evaluate(data, out, chosen("model", model), unrelated, chosen("device", device))
-    closed, whole = summary.calibrated, summary.whole_split
-    print(
-        f"Top-1 {summary.top1.as_share(2)} on {summary.images:,} images ({summary.scored}). ECE {closed.ece.value:.4f} "
-        f"closed-set and {summary.open.ece.value:.4f} open; chance alone gives {closed.ece_noise_floor:.4f}."
+    model, device, settings = chosen("model", model), chosen("device", device), parse_settings(overrides)
+    summary = howsure.evaluate(
+        data, out, model=model, against=against, settings=settings, unrelated=unrelated, device=device
     )
-    if whole:
-        print(f"On the whole split of {whole.images:,}, copies included: top-1 {whole.top1.as_share(2)}.")
-    print(f"Wrote {printable(str(out / REPORT_FILE))}")
+    print(summary, f"Wrote {printable(str(out / REPORT_FILE))}", sep="\n")
     if Reason.UNREADABLE in summary.left_out:
         raise typer.Exit(1)
 
@@ -131,15 +142,15 @@ def evaluate(data: Source, out: Out, model: Model = None, unrelated: Unrelated =
 @commands.command()
 def audit(data: Source, out: Out, overrides: Overrides = None, device: Device = None) -> None:
     """Find likely wrong labels, copies, outliers and unreadable files. Writes findings.csv and report.html."""
-    from howsure import jobs
+    from training.settings import parse_settings
 
     reuse_small_blocks()
-    print(jobs.audit(data, out, overrides or [], chosen("device", device)))
+    print(howsure.audit(data, out, settings=parse_settings(overrides), device=chosen("device", device)))
 
 
 @commands.command()
 def study(
-    name: Annotated[str, Argument(metavar="STUDY", help="basics, techniques, or a TOML file.")],
+    name: Annotated[str, Argument(metavar="STUDY", help="basics, techniques, method, or a TOML file.")],
     data: Source,
     out: Out,
     seeds: Annotated[list[int] | None, Option("--seed", help="Give it once for each seed to run.")] = None,
@@ -158,15 +169,12 @@ def study(
     result = run_study(planned, data, out, pick_device(chosen("device", device)), ConsoleProgress())
     write_study(result, planned.watch, out)
     for pair in result.pairs:
-        gain = pair.difference
-        print(
-            f"{printable(pair.name)}: {100 * gain.value:+.2f} points ({100 * gain.low:+.2f} to {100 * gain.high:+.2f})"
-        )
+        print(f"{printable(pair.name)}: {pair.difference.as_points()}")
     print(f"Wrote {printable(str(out / REPORT_FILE))}")
 
 
 @commands.command()
-def export(file: Annotated[Path, Argument(metavar="FILE.onnx")], model: Model = None) -> None:
+def export(file: Annotated[Path, Argument(metavar="FILE.onnx", callback=_at_home)], model: Model = None) -> None:
     """Write a model as one ONNX file."""
     from howsure.publish.onnx_export import export_onnx
     from model.bundle.storage import load_bundle
@@ -179,7 +187,9 @@ def export(file: Annotated[Path, Argument(metavar="FILE.onnx")], model: Model = 
 def deploy(
     space: Annotated[str, Argument(metavar="OWNER/NAME")],
     model: Model = None,
-    stage: Annotated[Path | None, Option(metavar="DIR", help="Write the files here, and upload nothing.")] = None,
+    stage: Annotated[
+        Path | None, Option(metavar="DIR", callback=_at_home, help="Write the files here, and upload nothing.")
+    ] = None,
     title: Title = None,
     examples: Examples = None,
     hardware: Annotated[str | None, Option(help="Such as cpu-basic. A new Space gets zero-a10g (ZeroGPU).")] = None,
@@ -190,9 +200,8 @@ def deploy(
     from howsure.publish import space_files, spaces_hub
 
     def fill(folder: Path) -> None:
-        space_files.stage_space(
-            space, chosen("model", model), chosen("title", title), chosen("examples", examples), folder
-        )
+        # Not HOWSURE_EXAMPLES: photos that were chosen for one's own server are published only when asked.
+        space_files.stage_space(space, chosen("model", model), chosen("title", title), examples, folder)
 
     def may_overwrite() -> bool:
         if not yes and not sys.stdin.isatty():

@@ -21,6 +21,9 @@ class Verdict(StrEnum):
     UNFAMILIAR = "unfamiliar"
 
 
+VERDICTS = list(Verdict)
+
+
 class ClassProbability(Record):
     label: str
     probability: float
@@ -39,15 +42,19 @@ class Judgement(NamedTuple):
     closed: Tensor  # (N, classes): the probabilities, given that the image shows one of the classes
     none_of_these: Tensor  # (N,)
     in_set: Tensor  # (N, classes), boolean
-    verdicts: list[Verdict]
+    verdict: Tensor  # (N,): its place in `Verdict`
 
     @property
     def probabilities(self) -> Tensor:
-        return making_room(self.closed, self.none_of_these)
+        return self.closed * (1 - self.none_of_these[:, None])
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [VERDICTS[place] for place in self.verdict.tolist()]
 
 
-def calibrated(logits: Tensor, temperature: float) -> Tensor:
-    return (logits.double() / temperature).softmax(-1)
+def calibrated(logits: Tensor, temperature: float, dtype: torch.dtype = torch.float64) -> Tensor:
+    return (logits.to(dtype) / temperature).softmax(-1)
 
 
 def none_of_these(familiarity: Tensor, curve: NoneOfThese) -> Tensor:
@@ -55,33 +62,22 @@ def none_of_these(familiarity: Tensor, curve: NoneOfThese) -> Tensor:
     return (curve.slope * (curve.even_at - familiarity)).clamp(max=15).sigmoid()
 
 
-def making_room(closed: Tensor, none: Tensor) -> Tensor:
-    return closed * (1 - none[:, None])
-
-
-def prediction_sets(closed: Tensor, cutoffs: Tensor, min_size: int) -> Tensor:
-    ranked, order = closed.sort(dim=-1, descending=True, stable=True)
-    needed = ranked.cumsum(-1) - ranked < SURE
-    needed[:, :min_size] = True
+def prediction_sets(closed: Tensor, calibration: Calibration) -> Tensor:
+    numbers = range(closed.shape[1])
+    cutoffs = closed.new_tensor([calibration.rare_cutoffs.get(k, calibration.set_cutoff) for k in numbers])
+    sizes = torch.tensor([2 if k in calibration.unmeasured else calibration.min_set_size for k in numbers])
+    ranked, order = closed.topk(len(numbers))
+    needed = (ranked.cumsum(-1) - ranked < SURE) | (torch.arange(len(numbers)) < sizes[order[:, :1]])
     return torch.zeros_like(needed).scatter(-1, order, needed) | (closed >= cutoffs)
 
 
-def judge(scores: Scores, calibration: Calibration) -> Judgement:
-    closed = calibrated(scores.logits, calibration.temperature)
-    none = none_of_these(scores.familiarity.double(), calibration.none_of_these)
-    cutoffs = torch.full(closed.shape[1:], calibration.set_cutoff, dtype=closed.dtype)
-    for number, cutoff in calibration.rare_cutoffs.items():
-        cutoffs[number] = cutoff
-    in_set = prediction_sets(closed, cutoffs, calibration.min_set_size)
-    top = making_room(closed, none).amax(-1)
-    verdicts = list(map(verdict_of, top.tolist(), none.tolist(), in_set.sum(-1).tolist()))
-    return Judgement(closed, none, in_set, verdicts)
-
-
-def verdict_of(top: float, none: float, set_size: int) -> Verdict:
-    if none > top:
-        return Verdict.UNFAMILIAR
-    return Verdict.CONFIDENT if set_size == 1 and top >= SURE else Verdict.UNCERTAIN
+def judge(scores: Scores, calibration: Calibration, dtype: torch.dtype = torch.float64) -> Judgement:
+    """The ONNX file holds this code too, in float32."""
+    closed = calibrated(scores.logits, calibration.temperature, dtype)
+    none = none_of_these(scores.familiarity.to(dtype), calibration.none_of_these)
+    in_set, top = prediction_sets(closed, calibration), closed.amax(-1) * (1 - none)
+    in_doubt = (in_set.sum(-1) > 1) | (top < SURE)
+    return Judgement(closed, none, in_set, torch.where(none > top, VERDICTS.index(Verdict.UNFAMILIAR), in_doubt.long()))
 
 
 def predictions(judgement: Judgement, metadata: Metadata, top: int = TOP) -> list[Prediction]:

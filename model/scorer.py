@@ -29,6 +29,12 @@ class Scores(NamedTuple):
     def joined(cls, parts: Iterable["Scores"]) -> "Scores":
         return cls(*map(torch.cat, zip(*parts, strict=True)))
 
+    def where(self, chosen: Tensor) -> "Scores":
+        return Scores(self.logits[chosen], self.familiarity[chosen])
+
+    def as_one_view(self) -> "Scores":
+        return Scores(self.logits[:, None], self.familiarity[:, None])
+
     def averaged(self) -> "Scores":
         """From scores that have a second axis, of views."""
         return Scores(self.logits.mean(1), self.familiarity.mean(1))

@@ -13,6 +13,10 @@ def printable(text: str) -> str:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def percent(probability: float) -> str:
     """A model's probability is never exactly 0 or 1, so it is never printed as either."""
     if probability < 0.001:

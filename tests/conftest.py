@@ -1,10 +1,8 @@
-import json
 import os
 import sys
 from pathlib import Path
 
 import pytest
-import safetensors.torch
 import torch
 from hypothesis import settings
 
@@ -61,11 +59,9 @@ def tiny_backbone(tmp_path_factory):
     import timm
 
     torch.manual_seed(0)
-    folder, model = tmp_path_factory.mktemp("private-backbone"), timm.create_model("test_vit")
-    facts = {key: model.pretrained_cfg[key] for key in ("mean", "std", "input_size", "classifier", "num_classes")}
-    config = {"architecture": "test_vit", "pretrained_cfg": facts | {"license": "cc0-1.0"}}
-    (folder / "config.json").write_text(json.dumps(config))
-    safetensors.torch.save_file(model.state_dict(), folder / "model.safetensors")
+    folder, model = tmp_path_factory.mktemp("private-backbone"), timm.create_model("test_vit", num_classes=7)
+    model.pretrained_cfg["license"] = "cc0-1.0"
+    timm.models.save_for_hf(model, folder, model_args={"num_classes": 7}, safe_serialization=True)
     return [f"backbone={folder}", "image_size=64"]
 
 

@@ -29,6 +29,18 @@ def class_folders(root, counts, first_seed=0, side=32):
     return root
 
 
+def bursts(root, counts, frames, first_seed=0, kinds=None):
+    """Each class has so many scenes, and each scene that many frames, between which the camera moves a little."""
+    for kind, (name, count) in enumerate(counts.items()):
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for seed in range(first_seed + 1000 * kind, first_seed + 1000 * kind + count):
+            scene = np.asarray(blot(kind if kinds is None else kinds, seed, 80))
+            for frame in range(frames):
+                top, left = 2 * (frame % 3), 2 * (frame // 3)
+                Image.fromarray(scene[top : top + 64, left : left + 64]).save(root / name / f"{seed}-{frame}.png")
+    return root
+
+
 def encoded(picture, kind="PNG", **options):
     file = io.BytesIO()
     picture.save(file, kind, **options)

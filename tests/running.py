@@ -18,7 +18,8 @@ from model.bundle.storage import load_bundle
 from training.distributed import Process
 from training.progress import Progress
 from training.recipe import load_recipe
-from training.run import train
+from training.settings import parse_settings
+from training.train import train
 
 ROOT = Path(__file__).parent.parent
 HOWSURE = str(Path(sys.executable).with_name("howsure"))
@@ -49,9 +50,14 @@ class Interrupting(Progress):
             raise KeyboardInterrupt
 
 
+def recipe_with(name, *settings):
+    return load_recipe(name, parse_settings(settings))
+
+
 def train_tiny(source, out, *settings, recipe="quick", unrelated=None, progress=None, device="cpu"):
-    chosen = load_recipe(recipe, [*TINY * (recipe == "quick"), *settings])
-    train(chosen, str(source), out, unrelated and str(unrelated), Process(torch.device(device)), progress or Progress())
+    chosen = recipe_with(recipe, *TINY * (recipe == "quick"), *settings)
+    process, others = Process(torch.device(device)), unrelated and str(unrelated)
+    train(chosen, str(source), out, process, progress or Progress(), unrelated=others)
     return load_bundle(out)
 
 

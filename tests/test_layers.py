@@ -2,7 +2,7 @@ import ast
 import graphlib
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 
@@ -37,9 +37,15 @@ def test_imports_run_one_way(layer, forbidden):
     assert {name.split(".")[0] for m in SOURCES if m.startswith(layer) for name in imports(m)} & forbidden == set()
 
 
-def test_there_is_no_import_circle():
-    graph = {module: set(imports(module)) & SOURCES.keys() for module in SOURCES}
-    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(SOURCES)
+@pytest.mark.parametrize("depth", [2, 3, 4])
+def test_there_is_no_import_circle_among_files_or_folders(depth):
+    def cut(module):
+        return ".".join(module.split(".")[:depth])
+
+    graph = defaultdict(set)
+    for module in SOURCES:
+        graph[cut(module)] |= {cut(name) for name in imports(module) if name in SOURCES} - {cut(module)}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(graph)
 
 
 @pytest.mark.parametrize(

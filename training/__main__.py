@@ -9,8 +9,16 @@ import typer
 # `-m` searches the working folder first, where the user may have a `model.py` of their own.
 sys.path[0] = str(Path(__file__).resolve().parent.parent)
 
+from model.device import pick_device
 from model.errors import exit_on_user_error
-from training.command import advice, headline, train_command
+from model.text import printable
+from training.closing_words import closing_words
+from training.console import ConsoleProgress
+from training.distributed import joined
+from training.progress import Progress
+from training.recipe import load_recipe
+from training.settings import parse_settings
+from training.train import train, tune_process
 
 
 def main(
@@ -22,9 +30,12 @@ def main(
     device: Annotated[str | None, typer.Option(envvar="HOWSURE_DEVICE")] = None,
 ) -> None:
     """Train a model. The arguments are those of `howsure train`."""
-    with exit_on_user_error():
-        if trained := train_command(recipe, data, out, overrides or [], unrelated, device):
-            print(headline(trained.metadata, out), advice(trained), sep="\n")
+    with exit_on_user_error(), joined(pick_device(device)) as process:
+        chosen, out = load_recipe(recipe, parse_settings(overrides)), out.expanduser()
+        tune_process(chosen)
+        progress = ConsoleProgress() if process.is_main else Progress()
+        if made := train(chosen, data, out, process, progress, unrelated=unrelated):
+            print(*closing_words(made[0].metadata, made[1]), f"Wrote {printable(str(out))}", sep="\n")
 
 
 if __name__ == "__main__":

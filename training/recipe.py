@@ -1,30 +1,35 @@
 """Every setting of a training run, read from TOML and checked."""
 
-import json
-import tomllib
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveInt, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
 from model.bundle.schema import Metadata
-from model.errors import UserError, faults
 from model.images.preprocessing import Preprocessing
 from model.networks.architecture import ConvNetSpec
 from model.networks.se_resnet import ResNetSpec
 from model.record import Record
+from model.uncertainty import Share
+from training.settings import Settings, flatten, read_toml, resolve
 
 BUILT_IN = Path(__file__).parent / "recipes"
-Share = Annotated[float, Field(ge=0, le=1)]
+Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]  # such as a column 0
+Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda value: tuple(value) if isinstance(value, list | tuple) else (value,))
+]
 
 
 class Labels(Record):
     groups: dict[str, tuple[str, ...]] = {}
     near_copies: bool = True
-    label: str | None = None  # a column of the label table, or a pattern whose group is read from the path
-    subject: str | None = None  # the same, or `folder`, or `none`
-    exclude: tuple[str, ...] = ()
+    label: Name | None = None  # a column of the label table, or a pattern whose group is read from the path
+    subject: Name | None = None  # the same, or `folder`, or `none`
+    exclude: Names = ()
+
+    @property
+    def finds_look_alikes(self) -> bool:
+        return self.subject != "none"
 
 
 class Data(Labels):
@@ -85,6 +90,7 @@ class Polish(Record):
 class Calibrating(Record):
     coverage: float = Field(default=0.95, ge=0.5, lt=1)
     none_of_these: float = Field(default=0.1, gt=0, le=0.5)  # its prior
+    catch: dict[str, Annotated[float, Field(ge=0.5, lt=1)]] = {}  # a coverage of its own, by class
 
 
 class Answers(Calibrating):
@@ -96,7 +102,7 @@ class Answers(Calibrating):
 
 
 class Recipe(Record):
-    """docs/training.md says what each key means."""
+    """docs/recipes.md says what each key means."""
 
     epochs: PositiveInt = 5
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -141,98 +147,56 @@ class PretrainedRecipe(Record):
 
     backbone: str
     seed: int = Field(default=0, ge=0, lt=2**32)
-    image_size: int = Field(default=224, ge=32, le=224)
+    image_size: int = Field(default=224, ge=32, le=518)
     data: Labels = Labels()
     unrelated: UnrelatedSource = UnrelatedSource()
     answers: Calibrating = Calibrating()
 
     @property
     def preprocessing(self) -> Preprocessing:
-        return Preprocessing(size=self.image_size, views=1)
+        return Preprocessing(size=self.image_size, views=1, squash=1)
 
 
 AnyRecipe = Recipe | PretrainedRecipe
-Checked = TypeVar("Checked", bound=Record)
 
 
-def load_recipe(name: str, overrides: Sequence[str] = ()) -> AnyRecipe:
-    """A built-in recipe or a TOML file, with `KEY=VALUE` overrides."""
-    table, changes = read_toml(name, BUILT_IN, "recipe"), dict(map(_parse_override, overrides))
+def load_recipe(name: str, settings: Settings | None = None) -> AnyRecipe:
+    """A built-in recipe or a TOML file, with some settings changed."""
+    table = read_toml(name, BUILT_IN, "recipe")
     if "backbone" in table:
-        return resolve(PretrainedRecipe, name, table, changes)
-    return resolve(Recipe, name, table, changes)
+        return resolve(PretrainedRecipe, name, table, settings or {})
+    return resolve(Recipe, name, table, settings or {})
 
 
-def changed_answers(metadata: Metadata, overrides: Sequence[str]) -> Answers:
-    """The `answers` table that a bundle was made with, after `KEY=VALUE` overrides."""
+def head_recipe(settings: Settings | None = None) -> PretrainedRecipe:
+    return resolve(PretrainedRecipe, "pretrained", read_toml("pretrained", BUILT_IN, "recipe"), settings or {})
 
-    class Table(Record):
-        answers: Answers
 
-    stored = {
+class _Reading(Record):
+    data: Labels
+
+
+class _Recalibrating(_Reading):
+    answers: Answers
+
+
+def changed_reading(metadata: Metadata, settings: Settings) -> Labels:
+    """How a bundle's own source was read, with some settings changed."""
+    return resolve(_Reading, "of the bundle", _reading(metadata), settings).data
+
+
+def changed_calibration(metadata: Metadata, settings: Settings) -> tuple[Labels, Answers]:
+    """The same, and the `answers` table that it was made with."""
+    answers = {
         "views": metadata.preprocessing.views,
         "coverage": metadata.origin.recipe.get("answers", {}).get("coverage", metadata.calibration.coverage),
         "none_of_these": metadata.calibration.none_of_these.prior,
+        "catch": {metadata.classes[k]: promise.wanted for k, promise in metadata.calibration.catch.items()},
     }
-    return resolve(Table, "of the bundle", {"answers": stored}, dict(map(_parse_override, overrides))).answers
+    found = resolve(_Recalibrating, "of the bundle", _reading(metadata) | {"answers": answers}, settings)
+    return found.data, found.answers
 
 
-def resolve(kind: type[Checked], name: str, table: Mapping[str, Any], changes: Mapping[str, Any]) -> Checked:
-    """Check a table after setting the dotted keys in `changes`."""
-    tree = json.loads(json.dumps(table, default=str))
-    for key, value in changes.items():
-        *sections, leaf = key.split(".")
-        branch = tree
-        for section in sections:
-            branch = branch.setdefault(section, {})
-            if not isinstance(branch, dict):
-                raise UserError(f"recipe {name}: {key}: unknown key")
-        branch[leaf] = value
-    _inherit(tree)
-    try:
-        # Strict JSON takes a list for a tuple and 1 for 1.0, but not `true` for a number.
-        return kind.model_validate_json(json.dumps(tree, default=str), strict=True)
-    except ValidationError as error:
-        reasons = faults(error).replace("network.resnet.", "network.").replace("network.stack.", "network.")
-        raise UserError(f"recipe {name}: {reasons}") from error
-
-
-def _inherit(tree: dict[str, Any]) -> None:
-    """A table of the polish names only what it changes, so that `augmentation.flip = false` holds throughout."""
-    for key in "augmentation", "loss":
-        match tree.get(key), tree.get("polish"):
-            case dict(main), dict(polish) if isinstance(polish.get(key), dict):
-                polish[key] = main | polish[key]
-
-
-def read_toml(name: str, built_in: Path, noun: str) -> dict[str, Any]:
-    known = {path.stem: path for path in sorted(built_in.glob("*.toml"))}
-    path = known.get(name, Path(name))
-    if not path.is_file():
-        raise UserError(f"no {noun} '{name}'; give a TOML file or one of {', '.join(known)}")
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise UserError(f"{noun} {name} is not UTF-8 text; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{noun} {name} is not valid TOML: {error}") from error
-    if not table:
-        raise UserError(f"{noun} {name} is empty")
-    return table
-
-
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
-
-
-def _parse_override(text: str) -> tuple[str, Any]:
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not key or not equals:
-        raise UserError(f"--set takes KEY=VALUE, not '{text}'")
-    try:
-        return key, tomllib.loads(f"value = {value}")["value"]
-    except tomllib.TOMLDecodeError:
-        return key, value  # a bare word, whose quotes the shell would have taken
+def _reading(metadata: Metadata) -> dict[str, Any]:
+    stored = metadata.origin.recipe.get("data", {})
+    return {"data": {key: value for key, value in stored.items() if key in Labels.model_fields}}

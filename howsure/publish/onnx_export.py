@@ -14,7 +14,7 @@ from model.bundle.storage import Bundle
 from model.classifier import Classifier
 from model.errors import UserError
 from model.networks.pretrained import PretrainedSpec
-from model.prediction import SURE, making_room, none_of_these
+from model.prediction import SURE, VERDICTS, judge
 
 OPSET = 18
 
@@ -25,10 +25,9 @@ class _Served(nn.Module):
         self.calibration = bundle.metadata.calibration
         self.scorer = Classifier(bundle, torch.device("cpu")).scorer
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        logits, familiarity = self.scorer(images)[0].averaged()
-        none = none_of_these(familiarity, self.calibration.none_of_these)
-        return making_room((logits / self.calibration.temperature).softmax(-1), none), familiarity, none
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        found = judge(scores := self.scorer(images)[0].averaged(), self.calibration, torch.float32)
+        return found.probabilities, scores.familiarity, found.none_of_these, found.in_set, found.verdict
 
 
 def export_onnx(bundle: Bundle, path: Path) -> None:
@@ -44,7 +43,7 @@ def export_onnx(bundle: Bundle, path: Path) -> None:
             _Served(bundle).eval(),
             (torch.zeros(2, 3, side, side),),
             input_names=["images"],
-            output_names=["probabilities", "familiarity", "none_of_these"],
+            output_names=["probabilities", "familiarity", "none_of_these", "prediction_set", "verdict"],
             opset_version=OPSET,
             dynamic_shapes=({0: "batch"},),
             dynamo=True,
@@ -62,6 +61,7 @@ def export_onnx(bundle: Bundle, path: Path) -> None:
     }
     facts: dict[str, object] = {
         "classes": metadata.classes,
+        "verdicts": VERDICTS,
         "preprocessing": metadata.preprocessing.model_dump()
         | {"resample": "bicubic, antialiased", "layout": "NCHW", "channels": "RGB", "range": [0, 1]},
         "calibration": metadata.calibration.model_dump() | rules,

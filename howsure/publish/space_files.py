@@ -10,7 +10,7 @@ from pathlib import Path
 from howsure.reports.markup import environment
 from howsure.web.examples import read_examples
 from howsure.web.settings import STAGED_EXAMPLES, STAGED_SETTINGS
-from model.bundle.storage import METADATA_FILE, SHIPPED, WEIGHTS_FILE, load_bundle
+from model.bundle.storage import SHIPPED, load_bundle, save_bundle
 from model.errors import UserError
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -19,7 +19,8 @@ ZERO_GPU_TORCH = "torch>=2.8,<2.14"  # all that ZeroGPU takes; the other hardwar
 
 
 def stage_space(space: str, model: str | None, title: str | None, examples: str | None, folder: Path) -> None:
-    metadata, photos = load_bundle(model).metadata, read_examples(examples) if examples else []
+    bundle, photos = load_bundle(model), read_examples(examples) if examples else []
+    metadata = bundle.metadata
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is not an empty folder; choose another --stage")
 
@@ -31,8 +32,7 @@ def stage_space(space: str, model: str | None, title: str | None, examples: str 
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
     for file in (ROOT / "app.py", *(ROOT / "howsure").glob("*.py")):
         shutil.copyfile(file, place(file))
-    for name in (METADATA_FILE, WEIGHTS_FILE):  # by name: a bundle's folder may also hold reports with photos in them
-        shutil.copyfile(Path(model or SHIPPED).expanduser() / name, place(SHIPPED / name))
+    save_bundle(bundle, place(SHIPPED), public=True)
     place(STAGED_SETTINGS.resolve()).write_text(json.dumps({"title": title}))
     for number, photo in enumerate(photos):
         place(STAGED_EXAMPLES.resolve() / f"{number:02}.jpg").write_bytes(photo.jpeg)

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from model.bundle.schema import Bin, Epoch
+from model.bundle.schema import Epoch
+from model.uncertainty import Bin
 
 LEFT, RIGHT, TOP, BOTTOM = 52, 348, 10, 222  # the plot's edges in a 360 by 266 drawing
 

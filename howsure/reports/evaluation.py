@@ -1,19 +1,23 @@
-"""An evaluation as one self-contained page."""
+"""An evaluation as its summary, a row for each image, and one self-contained page."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from howsure.formats import csv_line, inert
 from howsure.reports.audit import preview
 from howsure.reports.charts import Axis, Chart, Point, Series
 from howsure.reports.markup import REPORT_FILE, TEMPLATES
-from model.atomic import write_atomically
+from model.atomic import replacing, write_atomically
 from model.bundle.schema import Metadata
-from model.prediction import judge
+from model.prediction import Judgement, judge
 from training.data.manifest import EXPLANATIONS
-from training.evaluation.evaluating import Evaluation
-from training.evaluation.summary import RiskPoint
+from training.evaluation.evaluate import Evaluation, write_summary
+from training.evaluation.summary import MAY_HAVE_SEEN, RiskPoint
 
 MISTAKES = 24
+PREDICTIONS_FILE = "predictions.csv"
+COLUMNS = ("file", "label", "answer", "verdict", "none_of_these")
 
 
 class Mistake(NamedTuple):
@@ -24,15 +28,30 @@ class Mistake(NamedTuple):
     probability: float
 
 
-def write_report(evaluation: Evaluation, metadata: Metadata, folder: Path) -> None:
+def write_evaluation(evaluation: Evaluation, metadata: Metadata, folder: Path) -> None:
+    judgement = judge(evaluation.scored.scores, metadata.calibration)
     page = TEMPLATES.get_template("evaluation.html").render(
         s=evaluation.summary,
         origin=metadata.origin,
         reasons=EXPLANATIONS,
+        may_have_seen=MAY_HAVE_SEEN,
         risk=_risk_chart(evaluation.summary.risk_coverage),
-        mistakes=_mistakes(evaluation, metadata),
+        mistakes=_mistakes(evaluation, judgement),
     )
+    folder.mkdir(parents=True, exist_ok=True)
+    write_summary(evaluation.summary, folder)
     write_atomically(folder / REPORT_FILE, page.encode())
+    with replacing(folder / PREDICTIONS_FILE) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        file.writelines(f"{line}\n" for line in _predictions(evaluation, judgement))
+
+
+def _predictions(evaluation: Evaluation, judgement: Judgement) -> Iterator[str]:
+    classes, chances = evaluation.summary.classes, judgement.probabilities.numpy()
+    yield csv_line([*COLUMNS, *(inert(f"class {name}" if name in COLUMNS else name) for name in classes)])
+    answers = zip(evaluation.scored.rows, chances, judgement.verdicts, judgement.none_of_these.tolist(), strict=True)
+    for row, probabilities, verdict, none in answers:
+        named = csv_line(list(map(inert, (row.file.name, row.label, classes[probabilities.argmax()], verdict))))
+        yield named + (",%.6f" * (1 + len(classes))) % (none, *probabilities.tolist())
 
 
 def _risk_chart(curve: list[RiskPoint]) -> Chart:
@@ -44,10 +63,10 @@ def _risk_chart(curve: list[RiskPoint]) -> Chart:
     )
 
 
-def _mistakes(evaluation: Evaluation, metadata: Metadata) -> list[Mistake]:
-    rows, classes = evaluation.rows, metadata.classes
-    confidence, answers = judge(evaluation.scores, metadata.calibration).probabilities.max(-1)
-    ranked = confidence.argsort(descending=True)
+def _mistakes(evaluation: Evaluation, judgement: Judgement) -> list[Mistake]:
+    rows, classes = evaluation.scored.rows, evaluation.summary.classes
+    confidence, answers = judgement.probabilities.max(-1)
+    ranked = confidence.argsort(descending=True).numpy()
     return [
         Mistake(
             picture=preview(rows[row].file),
@@ -56,5 +75,5 @@ def _mistakes(evaluation: Evaluation, metadata: Metadata) -> list[Mistake]:
             answer=classes[answers[row]],
             probability=confidence[row].item(),
         )
-        for row in ranked[(answers != evaluation.labels)[ranked]][:MISTAKES].tolist()
+        for row in ranked[~evaluation.correct[ranked]][:MISTAKES].tolist()
     ]

@@ -1,24 +1,34 @@
-"""An older format's `bundle.json`, as today's. Nothing else knows of older formats."""
+"""An older format's files, as today's. Nothing else knows of older formats."""
 
 import math
 from typing import Any
+
+from model.uncertainty import wilson
 
 Fields = dict[str, Any]
 
 
 def migrated(fields: Fields) -> Fields:
+    """The fields of `bundle.json`. Format 2's hashes lie among its weights, under the names that they have today."""
+    version = fields["format_version"]
     try:
-        return _from_1(fields) if fields["format_version"] == 1 else fields
-    except (KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"bundle.json lacks a part of format 1: {error}") from error
+        for step in (_from_1, _from_2)[version - 1 :]:
+            fields = step(fields)
+    except (KeyError, TypeError, AttributeError, ValueError, ZeroDivisionError) as error:
+        raise ValueError(f"bundle.json lacks a part of format {version}: {error}") from error
+    return fields
 
 
 def _from_1(fields: Fields) -> Fields:
-    """Format 1 had two cutoffs on the OOD score, and knew its images only by a sample."""
+    """Format 1 had two cutoffs on the OOD score, and knew its images only by a sample.
+
+    The ranking, the closed-set probabilities and the sets stay. Verdicts near the cutoffs change, since they now follow
+    from the probabilities: "none of these" has only to beat the top class, and it takes from the 90% that is confident.
+    """
     calibration, held_out, origin = fields["calibration"], fields["held_out"], fields["origin"]
     unfamiliar, confident = calibration.pop("familiarity_cutoff"), calibration.pop("confident_cutoff")
-    # The curve passes a half at the first cutoff and a tenth at the second, so the verdicts turn where they did.
-    # The score is in log-odds, so a slope over 1 would claim more than it knows.
+    # The curve passes a half at the first cutoff and a tenth at the second, unless that takes a slope over 1. The score
+    # is in log-odds, so such a slope would claim more than it knows.
     slope = math.log(9) / max(confident - unfamiliar, math.log(9))
     far = unfamiliar - math.log(99) / slope
     calibration["none_of_these"] = {"prior": 0.1, "slope": slope, "even_at": unfamiliar, "far": far}
@@ -29,4 +39,21 @@ def _from_1(fields: Fields) -> Fields:
     ]
     origin["data"]["sampled"] = {name: origin["data"].pop(name) for name in ("markers", "test_cutoffs")}
     origin["seconds"] = sum(epoch["seconds"] for epoch in origin["curve"])
-    return fields | {"format_version": 2}
+    return fields
+
+
+def _from_2(fields: Fields) -> Fields:
+    """Format 2 knew of no subjects, so a head's folds left out single photos. Its embedding had one form."""
+    held_out, architecture = fields["held_out"], fields["architecture"]
+    counts = [sum(row) for row in held_out["confusion"]]
+    top1 = wilson(sum(row[k] for k, row in enumerate(held_out["confusion"])), sum(counts)).model_dump()
+    held_out |= {"subjects": counts, "top1": None, "same_subjects" if held_out.get("out_of_fold") else "top1": top1}
+    if architecture.get("kind") == "pretrained":
+        widths = architecture.pop("widths")
+        poolings = ["mean"] if architecture["last_width"] == widths[-1] else ["token", "mean"]
+        parts = [(pooling, block) for block in (-7, -5, -3, -1) for pooling in poolings][-len(widths) :]
+        architecture["parts"] = [
+            {"pooling": pooling, "block": block, "width": width}
+            for (pooling, block), width in zip(parts, widths, strict=True)
+        ]
+    return fields | {"format_version": 3}

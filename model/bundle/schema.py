@@ -1,16 +1,16 @@
 """What a bundle's JSON file holds. Released fields keep their meaning: people have stored them."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
 from model.images.preprocessing import Preprocessing
 from model.networks.architecture import Architecture
 from model.record import Record
+from model.uncertainty import Bin, Estimate, Share
 
-FORMAT_VERSION = 2
-Share = Annotated[float, Field(ge=0, le=1)]
+FORMAT_VERSION = 3
 
 
 class NoneOfThese(Record):
@@ -28,21 +28,23 @@ class NoneOfThese(Record):
         return self.even_at - math.log(probability / (1 - probability)) / self.slope
 
 
+class Promise(Record):
+    """For one class: the share of its images whose set holds it."""
+
+    wanted: Share
+    promised: Share  # less, where its subjects are too few
+    cost: Share  # the share of all answers that would be confident without it, and are not
+
+
 class Calibration(Record):
     temperature: float = Field(gt=0)
     set_cutoff: Share  # a class with at least this closed-set probability is in the prediction set
     rare_cutoffs: dict[NonNegativeInt, Share] = {}  # lower ones, by class number
+    catch: dict[NonNegativeInt, Promise] = {}  # what those cutoffs keep, where the user asked
+    unmeasured: list[NonNegativeInt] = []  # classes with no record on new subjects, and so never confident
     min_set_size: Literal[1, 2] = 1  # 2 where no record shows that even its surest answers hold
-    coverage: Share  # what the sets can promise, given how many images fitted the cutoff
+    coverage: Share  # what the sets can promise, given how many subjects fitted the cutoff
     none_of_these: NoneOfThese
-
-
-class Bin(Record):
-    """Images whose top probability fell in one of the equal-width bins."""
-
-    count: NonNegativeInt
-    correct: NonNegativeInt
-    confidence: Share  # their mean top probability; 0 in an empty bin
 
 
 class ConfidenceRange(Record):
@@ -55,8 +57,11 @@ class ConfidenceRange(Record):
 
 
 class HeldOut(Record):
-    """How the model did on images that it did not train on."""
+    """How the model did on subjects that it did not train on. Where none could be left out, the counts are 0."""
 
+    top1: Estimate | None
+    same_subjects: Estimate | None = None  # top-1 where other photos of an image's subject did train
+    subjects: list[NonNegativeInt]  # by class
     out_of_fold: bool = False  # each image was scored by a head that was fitted on the others
     confusion: list[list[NonNegativeInt]]  # [true class][answer]
     bins: list[Bin] = Field(min_length=1)  # closed-set
@@ -83,6 +88,14 @@ class HeldOut(Record):
         return next((found for found in self.ranges if confidence < found.high), self.ranges[-1])
 
 
+class SplitFigure(Record):
+    """How the model did on a split that the user set apart."""
+
+    top1: Estimate
+    images: int
+    subjects: int
+
+
 class Epoch(Record):
     number: int
     train_loss: float
@@ -104,7 +117,7 @@ class DataOrigin(Record):
     train_images: int
     held_out_images: int
     unrelated_images: int
-    groups: dict[str, tuple[str, ...]]  # class -> the folders that were merged into it
+    groups: dict[str, tuple[str, ...]] = {}  # class -> the folders that were merged into it
     near_copies: bool = True  # whether they count as the same image
     sampled: SampledImages | None = None
 
@@ -117,6 +130,8 @@ class Origin(Record):
     seconds: float
     parameters: int
     hardware: str
+    method: int | None = None  # the edition of the head's fitting that gave `held_out`, if that is known
+    recalibrated: bool = False
 
 
 class Metadata(Record):
@@ -126,15 +141,17 @@ class Metadata(Record):
     preprocessing: Preprocessing
     calibration: Calibration
     held_out: HeldOut
+    test: SplitFigure | None = None
+    val: SplitFigure | None = None  # from scratch, that split is among the held-out images
     origin: Origin
 
     @model_validator(mode="after")
     def _classes_agree(self) -> Self:
-        count, confusion = len(self.classes), self.held_out.confusion
+        count, confusion, rules = len(self.classes), self.held_out.confusion, self.calibration
         if len(set(self.classes)) != count:
             raise ValueError("a class name is repeated")
-        if {len(confusion), *map(len, confusion)} != {count} or not self.held_out.count:
+        if {len(confusion), *map(len, confusion), len(self.held_out.subjects)} != {count}:
             raise ValueError("the confusion counts do not match the classes")
-        if any(number >= count for number in self.calibration.rare_cutoffs):
+        if any(number >= count for number in (*rules.rare_cutoffs, *rules.catch, *rules.unmeasured)):
             raise ValueError("a cutoff is for none of the classes")
         return self

@@ -1,9 +1,13 @@
-"""A trained model on disk: `bundle.json` and `weights.safetensors` in one folder."""
+"""A trained model on disk: `bundle.json`, `weights.safetensors`, and the owner's `seen.safetensors`."""
 
 import hashlib
 import json
+import zipfile
+import zlib
 from dataclasses import dataclass, field
+from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -19,7 +23,10 @@ from model.errors import UserError, faults
 from model.networks.architecture import build
 from model.networks.network import Network
 
-METADATA_FILE, WEIGHTS_FILE = "bundle.json", "weights.safetensors"
+METADATA_FILE, WEIGHTS_FILE, SEEN_FILE = "bundle.json", "weights.safetensors", "seen.safetensors"
+# The parts of the origin that name folders, columns or images. They are kept with the hashes.
+PRIVATE = [("data", "groups"), ("data", "sampled"), ("recipe", "unrelated", "leave_out")]
+PRIVATE += [("recipe", "data", key) for key in ("groups", "label", "subject", "exclude")]
 SHIPPED = Path(__file__).resolve().parents[2] / "weights"
 HASH_BYTES = 21
 Hashes = NDArray[np.uint8]  # (N, HASH_BYTES), perceptual
@@ -61,38 +68,67 @@ def _parts(bundle: Bundle) -> nn.Module:
     return nn.ModuleDict({"network": bundle.network, "familiarity": bundle.ood_score})
 
 
-def save_bundle(bundle: Bundle, folder: Path) -> None:
-    """The JSON file goes last and holds the weights' checksum, so a folder is a whole bundle or none."""
-    tensors = {name: _stored(name, tensor) for name, tensor in _parts(bundle).state_dict().items()}
-    tensors |= {f"seen.{name}": torch.tensor(hashes) for name, hashes in vars(bundle.seen).items()}
-    weights = safetensors.torch.save(tensors)
-    fields = bundle.metadata.model_dump(mode="json") | {"weights_sha256": hashlib.sha256(weights).hexdigest()}
+def bundle_files(bundle: Bundle, *, public: bool = False) -> dict[str, bytes]:
+    """The JSON file comes last and holds the others' checksums. A `public` one tells nothing of the owner's files."""
+    fields = bundle.metadata.model_dump(mode="json")
+    private = {".".join(keys): table.pop(keys[-1]) for keys in PRIVATE if keys[-1] in (table := _table(fields, keys))}
+    seen = {f"seen.{name}": torch.tensor(hashes) for name, hashes in vars(bundle.seen).items()}
+    seen["origin"] = torch.tensor(list(json.dumps(private).encode()), dtype=torch.uint8)
+    weights = {name: _stored(name, tensor) for name, tensor in _parts(bundle).state_dict().items()}
+    files = {WEIGHTS_FILE: safetensors.torch.save(weights)}
+    files |= {} if public else {SEEN_FILE: safetensors.torch.save(seen)}
+    fields |= {_checksum_key(name): hashlib.sha256(content).hexdigest() for name, content in files.items()}
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
+    return files | {METADATA_FILE: f"{{\n{lines}\n}}\n".encode()}
+
+
+def save_bundle(bundle: Bundle, folder: Path, *, public: bool = False) -> None:
+    """At any moment the folder is a whole bundle or none."""
     folder.mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / WEIGHTS_FILE, weights)
-    write_atomically(folder / METADATA_FILE, f"{{\n{lines}\n}}\n".encode())
+    for name, content in bundle_files(bundle, public=public).items():
+        write_atomically(folder / name, content)
+
+
+def _table(fields: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    """The table of the origin in which the last of `keys` belongs."""
+    table = fields["origin"]
+    for key in keys[:-1]:
+        table = table.get(key, {})
+    return table
+
+
+def _checksum_key(file: str) -> str:
+    return f"{Path(file).stem}_sha256"
 
 
 def load_bundle(folder: Path | str | None = None) -> Bundle:
-    """The bundle in `folder`, or the shipped one."""
+    """The bundle in a folder or a zip, or the shipped one."""
     folder = Path(folder).expanduser() if folder else SHIPPED
-    if not folder.is_dir():
-        raise UserError(f"no model folder at {folder}")
-    if not (folder / METADATA_FILE).exists():
-        raise UserError(f"{folder} is not a bundle: it has no {METADATA_FILE}. If training was cut short, run it again")
     try:
-        return _load(folder)
+        if folder.is_dir():
+            return _load(folder, folder)
+        if not zipfile.is_zipfile(folder):
+            raise UserError(f"no model folder or zip at {folder}")
+        with zipfile.ZipFile(folder) as archive:
+            homes = [
+                name.removesuffix(METADATA_FILE) for name in archive.namelist() if Path(name).name == METADATA_FILE
+            ]
+            if len(homes) > 1:
+                raise UserError(f"{folder} holds {len(homes)} bundles; unpack it and give one of them")
+            return _load(zipfile.Path(archive, "".join(homes)), folder)
     except ValidationError as error:
         raise UserError(f"bundle {folder} is damaged: {METADATA_FILE}: {faults(error)}") from error
-    except ValueError as error:
+    except (ValueError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise UserError(f"bundle {folder} is damaged: {error}") from error
     except OSError as error:
-        raise UserError(f"bundle {folder} cannot be read: {Path(error.filename).name}: {error.strerror}") from error
+        raise UserError(f"bundle {folder} cannot be read: {error}") from error
 
 
-def _load(folder: Path) -> Bundle:
+def _load(files: Traversable, name: Path) -> Bundle:
+    if not (files / METADATA_FILE).is_file():
+        raise UserError(f"{name} is not a bundle: it has no {METADATA_FILE}. If training was cut short, run it again")
     try:
-        fields = json.loads((folder / METADATA_FILE).read_bytes())
+        fields = json.loads((files / METADATA_FILE).read_bytes())
     except ValueError as error:
         raise ValueError(f"{METADATA_FILE} is not valid JSON") from error
     version = fields.get("format_version") if isinstance(fields, dict) else None
@@ -100,18 +136,27 @@ def _load(folder: Path) -> Bundle:
         raise ValueError(f"{METADATA_FILE} has no format version")
     if version > FORMAT_VERSION:
         raise UserError(
-            f"bundle {folder} has format version {version}, newer than this howsure's {FORMAT_VERSION}; upgrade howsure"
+            f"bundle {name} has format version {version}, newer than this howsure's {FORMAT_VERSION}; upgrade howsure"
         )
-    weights = (folder / WEIGHTS_FILE).read_bytes()
-    if hashlib.sha256(weights).hexdigest() != fields.pop("weights_sha256", None):
-        raise ValueError(f"{WEIGHTS_FILE} does not match its checksum")
-    metadata = Metadata.model_validate(migrated(fields))
+    tensors: dict[str, Tensor] = {}
+    for file in WEIGHTS_FILE, SEEN_FILE:
+        checksum = fields.pop(_checksum_key(file), None)
+        if file == WEIGHTS_FILE or (checksum and (files / file).is_file()):
+            if hashlib.sha256(content := (files / file).read_bytes()).hexdigest() != checksum:
+                raise ValueError(f"{file} does not match its checksum")
+            try:
+                tensors |= safetensors.torch.load(content)
+            except safetensors.SafetensorError as error:
+                raise ValueError(f"{file}: {error}") from error
+    fields = Metadata.model_validate(migrated(fields)).model_dump(mode="json")
+    for key, value in json.loads(tensors.pop("origin").numpy().tobytes()).items() if "origin" in tensors else ():
+        _table(fields, keys := tuple(key.split(".")))[keys[-1]] = value
+    metadata = Metadata.model_validate(fields)
     network, ood_score = build(metadata.architecture, len(metadata.classes), metadata.preprocessing.size)
+    seen = {part: tensors.pop(key).numpy() for part in vars(Seen()) if (key := f"seen.{part}") in tensors}
+    bundle = Bundle(metadata, network, ood_score, Seen(**seen))
     try:
-        tensors = safetensors.torch.load(weights)
-        seen = {part: tensors.pop(name).numpy() for part in vars(Seen()) if (name := f"seen.{part}") in tensors}
-        bundle = Bundle(metadata, network, ood_score, Seen(**seen))
         _parts(bundle).eval().load_state_dict(tensors)
-    except (RuntimeError, safetensors.SafetensorError) as error:
+    except RuntimeError as error:
         raise ValueError(f"{WEIGHTS_FILE} does not fit the architecture and classes in {METADATA_FILE}") from error
     return bundle

@@ -7,8 +7,8 @@ from torch import nn
 
 from model.networks.convnet import ConvNet
 from model.networks.network import Network
-from model.networks.ood_score import NearestClassMean, OODNetwork
-from model.networks.pretrained import PretrainedNetwork, PretrainedSpec
+from model.networks.ood_score import NearestClass, OODNetwork
+from model.networks.pretrained import Head, PretrainedNetwork, PretrainedSpec
 from model.networks.se_resnet import ResNetSpec, SEResNet
 from model.networks.stack import Stack, StackSpec
 
@@ -30,6 +30,7 @@ def build_convnet(spec: ConvNetSpec, classes: int, size: int) -> ConvNet:
 def build(architecture: Architecture, classes: int, size: int) -> tuple[Network, nn.Module]:
     """A network and its OOD score."""
     if isinstance(architecture, PretrainedSpec):
-        return PretrainedNetwork(architecture, classes), NearestClassMean(architecture.last_width, classes)
+        head = Head(sum(architecture.widths), architecture.random_features, classes)
+        return PretrainedNetwork(architecture, head), NearestClass(architecture, classes)
     network = build_convnet(architecture, classes, size)
     return network, OODNetwork(network.widths, classes)

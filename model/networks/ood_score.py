@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.networks.pretrained import embed
+from model.networks.pretrained import PretrainedSpec, embedding
 
 HIDDEN = 128
 TOP_LOGITS = 5
@@ -40,17 +40,34 @@ class OODNetwork(nn.Module):
         return self.of_summaries(summarise(maps, logits))
 
 
-class NearestClassMean(nn.Module):
-    """For a pretrained backbone: the cosine between the last block's embedding and the nearest class's mean."""
+class NearestClass(nn.Module):
+    """For a pretrained backbone: a weighted sum of signs that an image is of a known class.
+
+    The cosine to the nearest class's mean in the last block, or its logarithm, knows other kinds of thing. The top
+    logit, and the nearness to a class's mean as the head measures it, know a relative that was never taught.
+    """
 
     means: Tensor
+    centres: Tensor
+    scale: Tensor
 
-    def __init__(self, width: int, classes: int) -> None:
+    def __init__(self, spec: PretrainedSpec, classes: int) -> None:
         super().__init__()
-        self.register_buffer("means", torch.zeros(classes, width))
+        self.weights, width = spec.ood_weights, sum(spec.widths)
+        self.register_buffer("means", torch.zeros(classes, spec.last_width))
+        self.register_buffer("centres", torch.zeros(classes, width), persistent=bool(self.weights[-1]))
+        self.register_buffer("scale", torch.zeros(width), persistent=bool(self.weights[-1]))
 
-    def cosines(self, embeddings: Tensor) -> Tensor:
-        return functional.normalize(embeddings[:, -self.means.shape[1] :]) @ functional.normalize(self.means).T
+    def signs(self, embeddings: Tensor, logits: Tensor) -> Tensor:
+        cosines = (
+            functional.normalize(embeddings[:, -self.means.shape[1] :]) @ functional.normalize(self.means).T
+        ).amax(1)
+        x, centres = ((part - self.centres.mean(0)) * self.scale for part in (embeddings, self.centres))
+        squares = x.square().sum(1) + (centres.square().sum(1) - 2 * x @ centres.T).amin(1)
+        return torch.stack([cosines, cosines.clamp_min(0.02).log(), logits.amax(1), -squares.clamp_min(1e-4).log()], 1)
 
-    def forward(self, maps: Sequence[Tensor], _logits: Tensor) -> Tensor:
-        return self.cosines(embed(maps)).amax(1)
+    def of_embeddings(self, embeddings: Tensor, logits: Tensor) -> Tensor:
+        return self.signs(embeddings, logits) @ logits.new_tensor(self.weights)
+
+    def forward(self, maps: Sequence[Tensor], logits: Tensor) -> Tensor:
+        return self.of_embeddings(embedding(maps), logits)

@@ -1,80 +1,42 @@
 """A frozen backbone from timm, with a head that was fitted on its embeddings."""
 
-import inspect
 import math
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Literal
 
 import torch
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NegativeInt, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from model.networks.backbone import Backbone, BackboneSpec
 from model.networks.network import Network
+from model.networks.pooling import POOLINGS, Pooling, colours
 from model.record import Record
 
-TAPPED_BLOCKS = (-7, -5, -3, -1)  # the last knows objects best, and earlier ones textures
 LOGIT_SCALE = 10  # the head predicts 0 or 1 for a class, and this puts its temperature near 1
 
 
-class BackboneSpec(Record):
-    name: str = Field(pattern=r"^\w+$")  # a timm architecture, and so never an address
-    arguments: dict[str, Any]
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
-    licence: str
-    credit: str
+class Part(Record):
+    """One stretch of the embedding, of unit length."""
+
+    pooling: Pooling
+    block: NegativeInt
+    width: PositiveInt
 
 
 class PretrainedSpec(Record):
     kind: Literal["pretrained"] = "pretrained"
     backbone: BackboneSpec
-    widths: tuple[int, ...]  # channels of each map in the embedding
-    last_width: int  # how much of the embedding, at its end, comes from the last block
-    random_features: NonNegativeInt
+    parts: tuple[Part, ...] = Field(min_length=1)
+    last_width: int  # how much of the embedding, at its end, says what kind of thing the picture shows
+    random_features: NonNegativeInt = 0
+    ood_weights: tuple[float, float, float, float] = (1, 0, 0, 0)  # of the signs that `NearestClass` reads
 
-
-class Backbone(nn.Module):
-    """Gives each tapped block's patch tokens as a map, after its class token as a map of one place."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, spec: BackboneSpec, trained: Any = None) -> None:
-        super().__init__()
-        self.model = trained or _untrained(spec)
-        depth = len(self.model.feature_info)
-        self.blocks = [depth + block for block in TAPPED_BLOCKS if depth + block >= 0]
-        takes = inspect.signature(self.model.forward_intermediates).parameters
-        self.has_class_token = "return_prefix_tokens" in takes and getattr(self.model, "cls_token", None) is not None
-        self.register_buffer("mean", torch.tensor(spec.mean).view(3, 1, 1), persistent=False)
-        self.register_buffer("std", torch.tensor(spec.std).view(3, 1, 1), persistent=False)
-
-    def forward(self, images: Tensor) -> list[Tensor]:
-        options = {"return_prefix_tokens": True} if self.has_class_token else {}
-        found = self.model.forward_intermediates(
-            (images - self.mean) / self.std, indices=self.blocks, norm=True, intermediates_only=True, **options
-        )
-        if not self.has_class_token:
-            return list(found)
-        return [part for patches, prefix in found for part in (prefix[:, 0, :, None, None], patches)]
-
-
-def _untrained(spec: BackboneSpec) -> Any:
-    import timm  # slow to import, and the shipped model does not need it
-
-    # `create_model`'s own options read files and the network, which a bundle must not make it do.
-    if not timm.is_model(spec.name) or spec.arguments.keys() & inspect.signature(timm.create_model).parameters.keys():
-        raise ValueError(f"this timm cannot build its backbone, {spec.name}")
-    try:
-        return timm.create_model(spec.name, num_classes=0, **spec.arguments)
-    except TypeError as error:
-        raise ValueError(f"this timm cannot build its backbone, {spec.name}: {error}") from error
-
-
-def embed(maps: Sequence[Tensor]) -> Tensor:
-    """Each map's mean at unit length, end to end: (N, sum of widths)."""
-    return torch.cat([functional.normalize(part.float().mean((2, 3))) for part in maps], 1)
+    @property
+    def widths(self) -> list[int]:
+        return [part.width for part in self.parts]
 
 
 class Head(nn.Module):
@@ -84,7 +46,7 @@ class Head(nn.Module):
     """
 
     centre: Tensor
-    scale: Tensor  # 0 for the blocks that the head does not read
+    scale: Tensor
     frequencies: Tensor
     phases: Tensor
     weight: Tensor
@@ -98,8 +60,11 @@ class Head(nn.Module):
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))
 
+    def standardise(self, embeddings: Tensor) -> Tensor:
+        return (embeddings - self.centre).mul_(self.scale)
+
     def expand(self, embeddings: Tensor) -> Tensor:
-        standard = (embeddings - self.centre) * self.scale
+        standard = self.standardise(embeddings)
         if not len(self.phases):
             return standard
         return torch.cat([standard, self.gain * (standard @ self.frequencies + self.phases).cos()], 1)
@@ -110,30 +75,47 @@ class Head(nn.Module):
     def gradient(self, embeddings: Tensor, contrast: Tensor) -> Tensor:
         """Of `logits @ contrast` with respect to the embeddings."""
         linear, waves = (self.weight @ contrast).split([len(self.centre), len(self.phases)])
-        angles = ((embeddings - self.centre) * self.scale) @ self.frequencies + self.phases
+        angles = self.standardise(embeddings) @ self.frequencies + self.phases
         return LOGIT_SCALE * self.scale * (linear - self.gain * (angles.sin() * waves) @ self.frequencies.T)
 
 
 class PretrainedNetwork(Network):
-    def __init__(self, spec: PretrainedSpec, classes: int, backbone: Backbone | None = None) -> None:
+    def __init__(self, spec: PretrainedSpec, head: Head, backbone: Backbone | None = None) -> None:
         super().__init__()
-        self.spec, self.backbone = spec, backbone or Backbone(spec.backbone)
-        self.classify = Head(sum(spec.widths), spec.random_features, classes)
+        self.spec, self.backbone, self.classify = spec, backbone or Backbone(spec.backbone), head
+        self.blocks = sorted({part.block for part in spec.parts})
+        if -self.blocks[0] > self.backbone.depth:
+            raise ValueError(f"its backbone has no block {self.blocks[0]}")
 
     def features(self, images: Tensor) -> list[Tensor]:
-        return self.backbone(images)
+        """The images themselves, the backbone's maps, and the embedding as a map of one place."""
+        maps = [images, *self.backbone(images, self.blocks)]
+        with torch.autocast(images.device.type, enabled=False):
+            pooled = [functional.normalize(pool(values)) for values, pool in self._pooled_from(maps)]
+        return [*maps, torch.cat(pooled, 1)[:, :, None, None]]
+
+    def _pooled_from(self, maps: Sequence[Tensor]) -> Iterator[tuple[Tensor, Callable[[Tensor], Tensor]]]:
+        images, attention, *rest = (part.float() for part in maps)
+        for part in self.spec.parts:
+            token, patches = rest[2 * self.blocks.index(part.block) :][:2]
+            values = colours(images, attention, patches.shape[2:]) if part.pooling == "colour" else patches
+            yield token if part.pooling == "token" else values, partial(POOLINGS[part.pooling], attention=attention)
 
     def head(self, maps: Sequence[Tensor]) -> Tensor:
-        return self.classify(embed(maps))
+        return self.classify(embedding(maps))
 
     def evidence(self, maps: Sequence[Tensor], contrast: Tensor) -> Tensor:
-        """The head's gradient for each block's mean patch, applied to every patch."""
-        embeddings, widths = embed(maps), [part.shape[1] for part in maps]
-        gradients = self.classify.gradient(embeddings, contrast).split(widths, 1)
-        parts = []
-        for patches, gradient, centre in zip(maps, gradients, self.classify.centre.split(widths), strict=True):
-            if patches.shape[2:] != (1, 1) or len(maps) == 1:
-                units = patches.float() / patches.float().mean((2, 3)).norm(dim=1).view(-1, 1, 1, 1)
-                part = torch.einsum("nc,nchw->nhw", gradient, units - centre[:, None, None])[:, None]
-                parts.append(functional.interpolate(part, maps[-1].shape[2:], mode="area"))
-        return torch.stack(parts).sum(0)
+        """The head's gradient for each part, applied to the patches as far as its pooling drew on them."""
+        gradients = self.classify.gradient(embedding(maps), contrast).split(self.spec.widths, 1)
+        centres, total = self.classify.centre.split(self.spec.widths), torch.zeros_like(maps[-2][:, :1]).float()
+        for (values, pool), gradient, centre in zip(self._pooled_from(maps), gradients, centres, strict=True):
+            if values.shape[2:] != (1, 1):
+                pooled, spread, *_ = torch.func.vjp(pool, values)
+                units = values / pooled.norm(dim=1).clamp_min(1e-12).view(-1, 1, 1, 1)
+                found = (spread(gradient)[0] * (units - centre[:, None, None])).sum(1, keepdim=True)
+                total += functional.interpolate(found * found[0].numel(), total.shape[2:], mode="bilinear")
+        return total
+
+
+def embedding(maps: Sequence[Tensor]) -> Tensor:
+    return maps[-1].flatten(1)

@@ -2,11 +2,11 @@ import pytest
 import torch
 from scipy import stats
 
-from model.bundle.schema import Bin, Calibration, NoneOfThese
+from model.bundle.schema import Calibration, NoneOfThese
 from model.prediction import judge
 from model.scorer import Scores
 from model.text import percent, printable, share
-from model.uncertainty import noise_floor, wilson
+from model.uncertainty import Bin, noise_floor, wilson
 
 CURVE = NoneOfThese(prior=0.1, slope=1, even_at=0, far=-9)
 CALIBRATION = Calibration(temperature=1, set_cutoff=0.05, coverage=0.99, none_of_these=CURVE)

@@ -12,15 +12,14 @@ from model.bundle.storage import load_bundle
 from model.errors import UserError
 from model.images.reader import read_image
 from tests.pictures import EXAMPLES, blot
-from training.evaluation.evaluating import evaluate
+from training.evaluation.evaluate import evaluate
 from training.progress import Progress
 from training.recipe import Recipe, load_recipe
 
 
 def summary_of(source, unrelated=None):
-    return evaluate(
-        load_bundle(), "", str(source), unrelated and str(unrelated), torch.device("cpu"), Progress()
-    ).summary
+    others = unrelated and str(unrelated)
+    return evaluate(load_bundle(), "", str(source), torch.device("cpu"), Progress(), unrelated=others).summary
 
 
 def excerpt(source, target, count):

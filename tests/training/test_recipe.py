@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 
 from model.errors import UserError
-from tests.running import ROOT
-from training.recipe import BUILT_IN, Recipe, flatten, load_recipe
+from tests.running import ROOT, recipe_with
+from training.recipe import BUILT_IN, Recipe, load_recipe
+from training.settings import flatten
 
 
 @pytest.mark.parametrize(
@@ -21,7 +23,20 @@ from training.recipe import BUILT_IN, Recipe, flatten, load_recipe
 )
 def test_a_bad_setting_is_named(setting, named):
     with pytest.raises(UserError, match=named):
-        load_recipe("quick", [setting])
+        recipe_with("quick", setting)
+
+
+def test_settings_from_python_lose_nothing():
+    assert load_recipe("plain").data.groups and load_recipe("plain", {"data.groups": {}}).data.groups == {}
+    settings = {"epochs": np.int64(3), "data": {"groups": {"St. John": np.array(["a", "b"])}}, "loss": {}}
+    recipe = load_recipe("best", settings | {"answers.catch.No. 5": np.float32(0.75), "data.exclude": "*.bak"})
+    assert (recipe.epochs, recipe.data.groups, recipe.data.exclude) == (3, {"St. John": ("a", "b")}, ("*.bak",))
+    assert (recipe.answers.catch, recipe.loss) == ({"No. 5": 0.75}, load_recipe("best").loss)
+
+
+def test_a_table_on_the_command_line_replaces_the_recipes_own():
+    assert recipe_with("best", "polish={share=0.3}").polish.focus == 0
+    assert load_recipe("best", {"polish": {"share": 0.3}}).polish.focus == load_recipe("best").polish.focus > 0
 
 
 def test_an_unknown_recipe_lists_the_built_in_ones():

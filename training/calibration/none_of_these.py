@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 from sklearn.linear_model import LogisticRegression
 
 from model.bundle.schema import NoneOfThese
@@ -25,19 +25,19 @@ class Outliers(NamedTuple):
         return cls(far, np.quantile(real, QUANTILES).round(5).tolist() if len(real) else [], len(real))
 
 
-def fit_none_of_these(known: np.ndarray, outliers: Outliers, prior: float) -> NoneOfThese:
+def fit_none_of_these(known: np.ndarray, shares: np.ndarray, outliers: Outliers, prior: float) -> NoneOfThese:
     """Logistic regression of outliers against known images at even odds, shifted to the prior.
 
-    Stand-ins make up for few real outliers or none. They lie between `far` and the median known image, most of them
-    near `far`.
+    `shares` are the known images' parts of their subjects. Stand-ins make up for few real outliers or none. They lie
+    between `far` and the median known image, most of them near `far`.
     """
     middle = float(np.median(known))
     span = max(middle - outliers.far, float(known.std()), 1e-6)
-    stand_ins = middle - span * stats.beta.ppf(QUANTILES, 3, 1)
+    stand_ins = middle - span * np.cbrt(QUANTILES)
     parts = [(known, 1.0), (stand_ins, STAND_INS / (STAND_INS + outliers.images))]
     parts += [(np.array(outliers.quantiles), outliers.images / (STAND_INS + outliers.images))] * bool(outliers.images)
     distances = (middle - np.concatenate([scores for scores, _ in parts])) / span
-    weights = len(known) * np.concatenate([np.full(len(scores), share / len(scores)) for scores, share in parts])
+    weights = np.concatenate([shares, *(np.full(len(x), shares.sum() * share / len(x)) for x, share in parts[1:])])
     is_outlier = np.arange(len(distances)) >= len(known)
     fit = LogisticRegression(C=SLOPE_SPREAD**2, tol=1e-8, max_iter=1000).fit(distances[:, None], is_outlier, weights)
     slope = max(float(fit.coef_[0, 0]), 1e-3) / span

@@ -7,19 +7,25 @@ from torch import Tensor
 from torch.nn import functional
 
 LOG_RANGE = (math.log(0.02), math.log(50))
-PRIOR_SPREAD = 0.5  # of the logarithm of the temperature
+PRIOR_SPREAD = 1.5  # of the logarithm of the temperature
 
 
-def fit_temperature(logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> float:
-    """The T that minimises the negative log-likelihood of softmax(logits / T), with care where images are few.
+def fit_temperature(logits: Tensor, labels: Tensor, weights: Tensor) -> float:
+    """The T that minimises the negative log-likelihood of softmax(logits / T). `weights` add up to the subjects.
 
     n right answers justify a confidence of only about (n + 1) / (n + 2), by Laplace's rule of succession, so the labels
-    are smoothed by that much. A prior holds T near 1 until the images outweigh it.
+    are smoothed by that much. A wide prior around 1 settles what they leave open.
     """
-    smoothing, shares = 1 / (len(labels) + 2), 1 if weights is None else weights / weights.mean()
+    smoothing = 1 / (float(weights.sum()) + 2)
 
     def loss(log_t: float) -> float:
         each = functional.cross_entropy(logits / math.exp(log_t), labels, reduction="none", label_smoothing=smoothing)
-        return (shares * each.double()).sum().item() + (log_t / PRIOR_SPREAD) ** 2 / 2
+        return (weights * each.double()).sum().item() + (log_t / PRIOR_SPREAD) ** 2 / 2
 
     return math.exp(minimize_scalar(loss, bounds=LOG_RANGE, method="bounded", options={"xatol": 1e-3}).x)
+
+
+def modest_temperature(logits: Tensor) -> float:
+    """With no record to fit it to: one at which the surest of these answers has odds of about four to one."""
+    first, second = logits.topk(2).values.T
+    return max(1, float((first - second).max()) / math.log(4 * (logits.shape[1] - 1)))

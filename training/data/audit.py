@@ -1,5 +1,6 @@
 """What is wrong in a folder, from the manifest and from scores that no model saw the images for."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -20,18 +21,30 @@ class Finding(NamedTuple):
     other: File | None = None  # what it is a copy of
 
 
+class Subject(NamedTuple):
+    """Several images of one class that were taken to show one thing."""
+
+    label: str
+    files: list[File]
+
+
 @dataclass(frozen=True)
 class Audit:
     images: int
     scored: int  # those whose labels could be checked
     findings: list[Finding]  # worst first
+    sizes: list[int]  # the images that each class offered for learning
+    subject_count: int  # among those
+    subjects: list[Subject]  # the largest first
 
 
-def audit(manifest: Manifest, classes: Sequence[str], rows: Sequence[Row], judgement: Judgement) -> Audit:
-    """`judgement` is of `rows`. Exact copies of those share their findings."""
+def audit(
+    manifest: Manifest, classes: Sequence[str], rows: Sequence[Row], judgement: Judgement, offered: Sequence[Row]
+) -> Audit:
+    """`judgement` is of `rows`, and exact copies of those share their findings. `offered` rows have their subjects."""
     labelled, number = manifest.of("train", "val", "test"), {name: index for index, name in enumerate(classes)}
     place = {row.digest: index for index, row in enumerate(rows)}
-    scored = [(row, place[row.digest]) for row in labelled if row.digest in place]
+    scored = [(row, place[row.digest]) for row in labelled if row.digest in place and row.label in number]
     chances, answers = (part.tolist() for part in judgement.closed.max(1))
     closed, none = judgement.closed.numpy(), judgement.none_of_these.tolist()
     labels, outliers = [], []
@@ -45,15 +58,24 @@ def audit(manifest: Manifest, classes: Sequence[str], rows: Sequence[Row], judge
             labels.append((own, Finding("label", row.file, f"looks like {fits}, not {row.label}", row.label)))
     ranked = [finding for found in (labels, outliers) for _, finding in sorted(found, key=lambda pair: pair[0])]
     unreadable = [Finding("unreadable", f, detail) for f, why, detail in manifest.left_out if why == Reason.UNREADABLE]
-    return Audit(len(labelled) + len(unreadable), len(scored), [*ranked, *unreadable, *_copies(labelled)])
+    subjects = sorted(by(offered, lambda row: (row.label, row.subject)).values(), key=len, reverse=True)
+    sizes = Counter(row.label for row in offered)
+    return Audit(
+        images=len(labelled) + len(unreadable),
+        scored=len(scored),
+        findings=[*ranked, *unreadable, *_copies(labelled)],
+        sizes=[sizes[name] for name in classes],
+        subject_count=len({row.subject for row in offered}),
+        subjects=[Subject(found[0].label, [row.file for row in found]) for found in subjects if len(found) > 1],
+    )
 
 
 def _copies(rows: Sequence[Row]) -> Iterator[Finding]:
     """Those under another label come first, then those in another split."""
     pairs = []
-    for group in by(rows, lambda row: row.group).values():
-        kept = best_copy(group)
-        pairs += [(row, kept) for row in group if row is not kept]
+    for copies in by(rows, lambda row: row.copy).values():
+        kept = best_copy(copies)
+        pairs += [(row, kept) for row in copies if row.number != kept.number]
     for row, kept in sorted(pairs, key=lambda pair: (pair[0].label == pair[1].label, pair[0].split == pair[1].split)):
         what = "the same image as" if row.digest == kept.digest else "a near-copy of"
         clash = f", which is labelled {kept.label}" * (row.label != kept.label)

@@ -1,13 +1,14 @@
-"""A row for each image of a source, built once. Splitting, the audit and `evaluate` all read it."""
+"""A row for each image of a source, and what was left out of it. It is a value: each step gives a new one."""
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from model.bundle.storage import HASH_BYTES, Hashes
@@ -15,22 +16,24 @@ from model.errors import UnreadableImage
 from model.images.preprocessing import Preprocessing
 from training.data.decoding import exact_hash, identify, pixel_batches
 from training.data.layouts import Entry
-from training.data.near_copies import group_numbers
+from training.data.near_copies import Numbers, connected, group_numbers
 from training.data.sources import File
 from training.progress import Progress
 
-NAMED = 5  # of the files that are left out for one reason. Unreadable ones are all named.
+NAMED = 5  # of the files that are left out for one reason
 Key = TypeVar("Key", bound=Hashable)
 
 
 class Row(NamedTuple):
+    number: int  # its place in the source
     file: File
     split: str
     label: str
     digest: bytes
     perceptual: bytes
     area: int
-    group: int  # shared by near-copies
+    copy: int  # shared by near-copies
+    subject: int  # shared by those, and by images that are known to be of one thing
 
     def key(self, seed: int) -> str:
         """A hash of the picture and the seed. Sorting by it shuffles."""
@@ -52,7 +55,7 @@ EXPLANATIONS = {
     Reason.UNLABELLED: "without a class",
     Reason.UNKNOWN_CLASS: "of a class that the model does not know",
     Reason.TWO_LABELS: "the same image under two labels",
-    Reason.OTHER_SPLIT: "a copy of an image in another split",
+    Reason.OTHER_SPLIT: "a copy of an image in another split, or of its subject",
     Reason.SEEN: "seen in training or calibration",
     Reason.COPY: "a copy of an image that is counted",
 }
@@ -64,51 +67,58 @@ class LeftOut(NamedTuple):
     detail: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Manifest:
-    progress: Progress
-    rows: list[Row] = field(default_factory=list)
-    left_out: list[LeftOut] = field(default_factory=list)
+    rows: tuple[Row, ...]
+    left_out: tuple[LeftOut, ...] = ()
 
     def of(self, *splits: str) -> list[Row]:
         return [row for row in self.rows if row.split in splits]
 
-    def leave_out(self, reason: Reason, files: Iterable[tuple[File, str]], named: int | None = NAMED) -> None:
-        """Record files, each with a detail or none, and name the first few."""
-        new = [LeftOut(file, reason, detail or EXPLANATIONS[reason]) for file, detail in files]
-        self.left_out += new
-        for file, _, detail in new[:named]:
-            self.progress.note(f"{file.name}: {detail}; left out")
-        if named and len(new) > named:
-            self.progress.note(f"{len(new) - named:,} more left out: {EXPLANATIONS[reason]}")
+    def only(self, *splits: str) -> "Manifest":
+        return Manifest(tuple(self.of(*splits)), self.left_out)
 
-    def without_conflicts(self, rows: Sequence[Row]) -> list[Row]:
-        """Less every image that has two labels."""
-        twice = [same for same in by(rows, lambda row: row.digest).values() if len({row.label for row in same}) > 1]
-        details = [
-            (row.file, f"the same image as {next(r for r in same if r.label != row.label).file.name}, under two labels")
-            for same in twice
-            for row in same
-        ]
-        self.leave_out(Reason.TWO_LABELS, details)
-        conflicting = {same[0].digest for same in twice}
-        return [row for row in rows if row.digest not in conflicting]
+    def without(self, reason: Reason, rows: Iterable[Row], detail: Callable[[Row], str] | None = None) -> "Manifest":
+        out = {row.number: LeftOut(row.file, reason, detail(row) if detail else EXPLANATIONS[reason]) for row in rows}
+        return Manifest(tuple(row for row in self.rows if row.number not in out), (*self.left_out, *out.values()))
 
-    def apart_from(self, rows: Sequence[Row], others: Iterable[Row]) -> list[Row]:
-        """Less the near-copies of `others`."""
-        taken = {row.group: row.file.name for row in others}
-        copies = [(row.file, f"a copy of {taken[row.group]}") for row in rows if row.group in taken]
-        self.leave_out(Reason.OTHER_SPLIT, copies)
-        return [row for row in rows if row.group not in taken]
+    def without_conflicts(self, *splits: str) -> "Manifest":
+        """Less every image that has two labels in these splits."""
+        same = by(self.of(*splits), lambda row: row.digest)
 
-    def without_seen(self, rows: Sequence[Row], seen: Iterable[bool]) -> list[Row]:
-        """Less the rows that `seen` flags. They are counted, and too many to name."""
-        flagged = list(zip(rows, seen, strict=True))
-        self.leave_out(Reason.SEEN, [(row.file, "") for row, out in flagged if out], named=0)
-        return [row for row, out in flagged if not out]
+        def detail(row: Row) -> str:
+            other = next(other for other in same[row.digest] if other.label != row.label)
+            return f"the same image as {other.file.name}, under two labels"
+
+        twice = (row for rows in same.values() if len({row.label for row in rows}) > 1 for row in rows)
+        return self.without(Reason.TWO_LABELS, twice, detail)
+
+    def apart(self, splits: Collection[str], kept: Collection[str]) -> "Manifest":
+        """Less the rows of `splits` whose subject is in one of the `kept` splits too."""
+        copies, subjects = by(self.of(*kept), lambda row: row.copy), by(self.of(*kept), lambda row: row.subject)
+
+        def detail(row: Row) -> str:
+            if row.copy in copies:
+                return f"a copy of {copies[row.copy][0].file.name}"
+            return f"of the same subject as {subjects[row.subject][0].file.name}"
+
+        return self.without(Reason.OTHER_SPLIT, (row for row in self.of(*splits) if row.subject in subjects), detail)
+
+    def without_copies(self, *splits: str) -> "Manifest":
+        counted = {row.number for row in counted_once(self.of(*splits))}
+        return self.without(Reason.COPY, (row for row in self.of(*splits) if row.number not in counted))
 
     def counts(self) -> dict[Reason, int]:
         return dict(Counter(item.reason for item in self.left_out))
+
+    def notes(self) -> Iterator[str]:
+        """Every unreadable file by name, and the first few of each other fault. To be seen or a copy is no fault."""
+        for reason in (reason for reason in Reason if reason not in (Reason.SEEN, Reason.COPY)):
+            items = [item for item in self.left_out if item.reason == reason]
+            named = items if reason == Reason.UNREADABLE else items[:NAMED]
+            yield from (f"{item.file.name}: {item.detail}; left out" for item in named)
+            if len(items) > len(named):
+                yield f"{len(items) - len(named):,} more left out: {EXPLANATIONS[reason]}"
 
 
 def build_manifest(
@@ -119,28 +129,35 @@ def build_manifest(
     progress: Progress,
 ) -> Manifest:
     """Of the entries that can be read and are unrelated or of one of `classes`."""
-    manifest, known = Manifest(progress), set(classes)
-    wanted, unlabelled, unknown = [], [], []
+    known, wanted, readable, left_out = set(classes), [], [], []
     for entry in entries:
         if entry.label in known or entry.split == "unrelated" or isinstance(entry.file.content, UnreadableImage):
             wanted.append(entry)
         elif entry.label:
-            unknown.append((entry.file, f"the model has no class '{entry.label}'"))
+            left_out.append(LeftOut(entry.file, Reason.UNKNOWN_CLASS, f"the model has no class '{entry.label}'"))
         else:
-            unlabelled.append((entry.file, ""))
-    manifest.leave_out(Reason.UNLABELLED, unlabelled)
-    manifest.leave_out(Reason.UNKNOWN_CLASS, unknown)
-    readable, failures = [], []
+            left_out.append(LeftOut(entry.file, Reason.UNLABELLED, EXPLANATIONS[Reason.UNLABELLED]))
     for entry, found in zip(wanted, identify([entry.file for entry in wanted], preprocessing, progress), strict=True):
         if isinstance(found, UnreadableImage):
-            failures.append((entry.file, str(found)))
+            left_out.append(LeftOut(entry.file, Reason.UNREADABLE, str(found)))
         else:
-            perceptual = found.perceptual if near_copies else exact_hash(found.digest)
-            readable.append(Row(*entry[:3], found.digest, perceptual, found.area, 0))
-    manifest.leave_out(Reason.UNREADABLE, failures, named=None)
-    groups = group_numbers(hashes_of(readable)).tolist()
-    manifest.rows = [Row(*row[:-1], group) for row, group in zip(readable, groups, strict=True)]
-    return manifest
+            readable.append((entry, found, found.perceptual if near_copies else exact_hash(found.digest)))
+    copies = group_numbers(_stacked(perceptual for _, _, perceptual in readable))
+    first: dict[str, int] = {}
+    named = [first.setdefault(entry.subject, k) if entry.subject else k for k, (entry, _, _) in enumerate(readable)]
+    numbers = zip(copies.tolist(), merged(copies, named).tolist(), strict=True)
+    rows = (
+        Row(k, entry.file, entry.split, entry.label, found.digest, perceptual, found.area, *shared)
+        for k, ((entry, found, perceptual), shared) in enumerate(zip(readable, numbers, strict=True))
+    )
+    return Manifest(tuple(rows), tuple(left_out))
+
+
+def merged(*numberings: ArrayLike) -> Numbers:
+    """One number for all the items that share a number in any of `numberings`, or are joined by a chain of such."""
+    found = [np.unique(numbers, return_index=True, return_inverse=True) for numbers in numberings]
+    firsts, count = np.concatenate([first[place] for _, first, place in found]), len(found[0][2])
+    return connected(np.tile(np.arange(count), len(found)), firsts, count)
 
 
 def by(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
@@ -156,8 +173,8 @@ def best_copy(copies: Iterable[Row]) -> Row:
 
 
 def counted_once(rows: Iterable[Row]) -> list[Row]:
-    """One of each group of near-copies, for each label that it has."""
-    return [best_copy(copies) for copies in by(rows, lambda row: (row.group, row.label)).values()]
+    """One of each picture's near-copies, for each label that it has."""
+    return [best_copy(copies) for copies in by(rows, lambda row: (row.copy, row.label)).values()]
 
 
 def distinct(rows: Iterable[Row]) -> list[Row]:
@@ -166,7 +183,11 @@ def distinct(rows: Iterable[Row]) -> list[Row]:
 
 
 def hashes_of(rows: Iterable[Row]) -> Hashes:
-    return np.frombuffer(b"".join(row.perceptual for row in rows), np.uint8).reshape(-1, HASH_BYTES)
+    return _stacked(row.perceptual for row in rows)
+
+
+def _stacked(hashes: Iterable[bytes]) -> Hashes:
+    return np.frombuffer(b"".join(hashes), np.uint8).reshape(-1, HASH_BYTES)
 
 
 def hashes_to_keep(rows: Iterable[Row]) -> Hashes:

@@ -69,8 +69,12 @@ def group_numbers(hashes: Hashes) -> Numbers:
     """The same number for all hashes that a chain of near-copies joins."""
     if not len(hashes):
         return np.zeros(0, np.intp)
-    pairs = near_pairs(hashes)
-    return connected_components(coo_array((np.ones(len(pairs[0]), bool), pairs), (len(hashes),) * 2), False)[1]
+    return connected(*near_pairs(hashes), len(hashes))
+
+
+def connected(first: Numbers, second: Numbers, count: int) -> Numbers:
+    """The same number for all of `count` items that a chain of these links joins."""
+    return connected_components(coo_array((np.ones(len(first), bool), (first, second)), (count, count)), False)[1]
 
 
 def among(hashes: Hashes, known: Hashes) -> NDArray[np.bool_]:

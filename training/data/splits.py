@@ -1,25 +1,26 @@
-"""Training, held-out and test images for a network from scratch, decided by their content and the seed alone."""
+"""Training, held-out and test images for a network from scratch, decided by content, subjects and the seed."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from model.bundle.schema import DataOrigin
-from model.bundle.storage import Seen
 from model.errors import UserError
 from model.images.preprocessing import Preprocessing
-from training.data.manifest import Row, best_copy, by, counted_once, hashes_to_keep, pixels_of
+from training.calibration.unseen import MIN_SUBJECTS
+from training.data.manifest import Row, best_copy, by, counted_once, pixels_of
 from training.data.training_set import TrainingSet, fingerprint, labels_of, require_per_class
 from training.progress import Progress
 from training.recipe import Recipe
 
-MIN_HELD_OUT = MIN_TRAIN = 2  # in a class
+MIN_HELD_OUT = MIN_TRAIN = 2  # subjects of a class
 # Calibration needs about this many images. A small set gives up to this share of a class towards them.
 WANTED_HELD_OUT, MAX_HELD_OUT = 100, 0.3
-LARGE_GROUP = 50  # near-copies that would count once if held out, as the frames of a video do, always train
+MANY_COPIES = 50  # near-copies that would count once if held out, as the frames of a video do, always train
 CURVE_SHARE, MAX_CURVE_IMAGES = 5, 1000  # one unrelated image in five is kept back to fit "none of these"
 
 
@@ -38,11 +39,6 @@ class Splits:
             unrelated_images=len(self.unrelated),
             groups=recipe.data.groups,
             near_copies=recipe.data.near_copies,
-        )
-
-    def seen(self) -> Seen:
-        return Seen(
-            hashes_to_keep(self.train + self.unrelated), hashes_to_keep(self.held_out + self.unrelated_held_out)
         )
 
 
@@ -65,40 +61,57 @@ class TrainingData:
     unrelated: Tensor | None
 
 
-def position(row: Row, seed: int) -> float:
-    """Between 0 and 1. The lowest are test images and the next are held out, whatever else the folder holds."""
-    return int(row.key(seed)[:8], 16) / 16**8
+def position(subject: Iterable[Row], seed: int) -> float:
+    """Between 0 and 1. The lowest are test subjects and the next are held out, whatever else the folder holds."""
+    return int(best_copy(subject).key(seed)[:8], 16) / 16**8
 
 
 def split(images: TrainingSet, recipe: Recipe) -> Splits:
-    manifest, seed = images.manifest, recipe.seed
-    given = [row for row in images.rows if row.split == "val"]
-    groups = by(manifest.apart_from([row for row in images.rows if row.split == "train"], given), lambda row: row.group)
-    held_out, test_share = counted_once(given), 0 if manifest.of("test") else recipe.data.test
-    movable = [best_copy(g) for g in groups.values() if len(g) <= LARGE_GROUP and len({r.label for r in g}) == 1]
-    by_class, supplied = by(movable, lambda row: row.label), Counter(row.label for row in held_out)
-    require_per_class(
-        ((name, len(by_class[name]) + min(MIN_HELD_OUT, supplied[name])) for name in images.classes),
-        MIN_HELD_OUT + MIN_TRAIN,
-    )
+    seed, test_share = recipe.seed, 0 if images.found.of("test") else recipe.data.test
+    subjects, supplied = _movable(images), Counter(row.label for row in counted_once(images.val))
+    tested, held = set[int](), dict[int, Row]()
     for name in images.classes:
-        members = sorted(by_class[name], key=lambda row: row.key(seed))
-        places, spare = [position(row, seed) for row in members], len(members) - MIN_TRAIN
-        tested = max(0, min(sum(place < test_share for place in places), spare - MIN_HELD_OUT))
-        by_share = 0 if supplied[name] else sum(place < test_share + recipe.data.held_out for place in places) - tested
+        members = sorted(subjects[name], key=lambda rows: best_copy(rows).key(seed))
+        places, spare = [position(rows, seed) for rows in members], max(0, len(members) - MIN_TRAIN)
+        tests = max(0, min(sum(place < test_share for place in places), spare - MIN_HELD_OUT))
+        by_share = 0 if supplied[name] else sum(place < test_share + recipe.data.held_out for place in places) - tests
         few = min(int(MAX_HELD_OUT * len(members)), math.ceil(WANTED_HELD_OUT / len(images.classes)))
-        kept_back = min(spare, tested + max(by_share, max(MIN_HELD_OUT, few) - supplied[name]))
-        held_out += members[tested:kept_back]
-        for row in members[:kept_back]:
-            del groups[row.group]
-    train = _limited([row for group in groups.values() for row in group], recipe.data.train_limit, seed)
-    held_out = _limited(held_out, recipe.data.held_out_limit, seed)
-    if min(len(train), len(held_out) // 2) < len(images.classes):
+        kept_back = min(spare, tests + max(by_share, max(MIN_HELD_OUT, few) - supplied[name]))
+        tested |= {row.number for rows in members[:tests] for row in rows}
+        held |= {row.number: row for rows in members[tests:kept_back] for row in rows}
+    train = [row for row in images.train if row.number not in tested and row.number not in held]
+    if bare := set(images.classes) - {row.label for row in train}:
+        raise UserError(f"every subject of '{min(bare)}' had to be held out for another class; add more subjects")
+    limits = recipe.data.train_limit, recipe.data.held_out_limit
+    train, held_out = (
+        _limited(train, limits[0], seed),
+        _limited(counted_once([*images.val, *held.values()]), limits[1], seed),
+    )
+    if any(limits) and min(len(train), len(held_out) // 2) < len(images.classes):
         raise UserError(f"data.train_limit or data.held_out_limit leaves too few for {len(images.classes)} classes")
     others = counted_once(images.unrelated)
     for_curve = others[: min(len(others) // CURVE_SHARE, MAX_CURVE_IMAGES)]
-    taken = {row.group for row in for_curve}
-    return Splits(train, held_out, [row for row in images.unrelated if row.group not in taken], for_curve)
+    taken = {row.subject for row in for_curve}
+    return Splits(train, held_out, [row for row in images.unrelated if row.subject not in taken], for_curve)
+
+
+def _movable(images: TrainingSet) -> dict[str, list[list[Row]]]:
+    """For each class, the subjects that may be kept back. One with too few to be measured is split by picture."""
+    offered = by([*images.train, *images.val], lambda row: row.label)
+    by_picture = {name for name, rows in offered.items() if len({row.subject for row in rows}) < MIN_SUBJECTS}
+    copies = by(images.train, lambda row: row.copy)
+    stay = {copy for copy, rows in copies.items() if len(rows) > MANY_COPIES or len({row.label for row in rows}) > 1}
+    pictures = Counter(rows[0].label for copy, rows in copies.items() if copy not in stay)
+    given = Counter(row.label for row in counted_once(images.val))
+    require_per_class(
+        ((name, pictures[name] + min(MIN_HELD_OUT, given[name])) for name in images.classes), MIN_HELD_OUT + MIN_TRAIN
+    )
+    found = defaultdict(list)
+    for rows in by(images.train, lambda row: (row.subject, row.copy if row.label in by_picture else None)).values():
+        if stay.isdisjoint(row.copy for row in rows):
+            for name in {row.label for row in rows}:
+                found[name].append(rows)
+    return found
 
 
 def load_pixels(splits: Splits, classes: list[str], preprocessing: Preprocessing, progress: Progress) -> TrainingData:

@@ -1,4 +1,4 @@
-"""The images of a source that a recipe may learn from. No test image is among them, so none can choose anything."""
+"""The images of a source that a recipe may learn from, apart from those that may only score it."""
 
 import hashlib
 from collections import Counter
@@ -10,22 +10,41 @@ from torch import Tensor
 
 from model.errors import UserError
 from training.data.layouts import EXPECTED, Entry, list_entries, list_unrelated, match_key, relabelled
-from training.data.manifest import Manifest, Row, build_manifest, counted_once, distinct
+from training.data.manifest import Manifest, Row, build_manifest, distinct
 from training.progress import Progress
-from training.recipe import AnyRecipe
+from training.recipe import AnyRecipe, Calibrating
 
 LISTED_CLASSES = 40
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    manifest: Manifest
+    found: Manifest  # all that could be read
+    kept: Manifest  # less images with two labels, and with each subject in one split
     classes: list[str]
-    rows: list[Row]  # of `train` and `val`, shuffled by the seed
+    # Each of these is shuffled by the seed, and has an exact copy once:
+    train: list[Row]
+    val: list[Row]
+    test: list[Row]
     unrelated: list[Row]
 
-    def class_counts(self) -> Tensor:
-        return labels_of(counted_once(self.rows), self.classes).bincount(minlength=len(self.classes))
+    @classmethod
+    def of(cls, found: Manifest, classes: list[str], seed: int) -> "TrainingSet":
+        kept = found.without_conflicts("train", "val").without_conflicts("test")
+        kept = kept.apart(["train", "val"], ["test"]).apart(["train"], ["val"])
+        kept = kept.apart(["unrelated"], ["train", "val", "test"])
+        splits = (_shuffled(kept.of(split), seed) for split in ("train", "val", "test", "unrelated"))
+        return cls(found, kept, classes, *splits)
+
+    @classmethod
+    def for_audit(cls, found: Manifest, seed: int) -> "TrainingSet":
+        """Every split trains, and a class with no usable image is no obstacle."""
+        kept = found.without_conflicts("train", "val", "test")
+        return cls(found, kept, sorted({row.label for row in kept.rows}), _shuffled(kept.rows, seed), [], [], [])
+
+
+def _shuffled(rows: Iterable[Row], seed: int) -> list[Row]:
+    return sorted(distinct(rows), key=lambda row: row.key(seed))
 
 
 def list_classes(source: str, recipe: AnyRecipe, progress: Progress) -> tuple[list[Entry], list[str]]:
@@ -51,33 +70,40 @@ def list_classes(source: str, recipe: AnyRecipe, progress: Progress) -> tuple[li
 
 
 def load_training_set(
-    source: str, unrelated: str | None, recipe: AnyRecipe, progress: Progress, *, with_test: bool = False
+    source: str, unrelated: str | None, recipe: AnyRecipe, progress: Progress, *, for_audit: bool = False
 ) -> TrainingSet:
-    """`with_test` is for the audit, which checks every label and keeps no model."""
     entries, classes = list_classes(source, recipe, progress)
+    by_class_number(recipe.answers, classes)  # a mistyped name is refused before the work
     entries += list_unrelated(unrelated, recipe.unrelated.leave_out) if unrelated else []
-    manifest = build_manifest(entries, classes, recipe.preprocessing, recipe.data.near_copies, progress)
-    rows = manifest.without_conflicts(manifest.of("train", "val", *["test"] * with_test))
-    if not with_test:
-        rows = manifest.apart_from(rows, manifest.of("test"))
-    others = manifest.apart_from(manifest.of("unrelated"), manifest.of("train", "val", "test"))
-    if unrelated and not others:
+    found = build_manifest(entries, classes, recipe.preprocessing, recipe.data.near_copies, progress)
+    images = TrainingSet.for_audit(found, recipe.seed) if for_audit else TrainingSet.of(found, classes, recipe.seed)
+    for note in images.kept.notes():
+        progress.note(note)
+    if unrelated and not images.unrelated:
         raise UserError(f"no usable unrelated images in {unrelated}")
-    rows, others = (sorted(distinct(part), key=lambda row: row.key(recipe.seed)) for part in (rows, others))
-    groups = len({row.group for row in rows})
-    if groups < len(rows):
-        hint = "; if they are not, add --set data.near_copies=false" * (groups < 0.8 * len(rows))
-        progress.note(f"{len(rows) - groups:,} images are near-copies of others, and stay with them{hint}")
-    return TrainingSet(manifest, classes, rows, others)
+    sizes = Counter(row.label for row in images.train)
+    require_per_class(((name, sizes[name]) for name in (images.classes if len(images.classes) > 1 else classes)), 1)
+    if copies := len(images.train) - len({row.copy for row in images.train}):
+        hint = "; if they are not, add --set data.near_copies=false" * (copies > 0.2 * len(images.train))
+        progress.note(f"Near-copies of other images stay with those ({copies:,}){hint}")
+    return images
 
 
 def require_per_class(counts: Iterable[tuple[str, int]], needed: int) -> None:
     if small := [f"'{name}' has {count}" for name, count in counts if count < needed]:
         raise UserError(
             f"too few distinct images: class {', '.join(small[:LISTED_CLASSES])} and needs {needed}; add images or "
-            "remove the class. Copies count once, and copies of test images not at all; if different photos were "
-            "taken for copies, add --set data.near_copies=false"
+            "remove the class. Copies count once, and images of a test subject not at all; if different photos were "
+            "taken for such, add --set data.near_copies=false or --set data.subject=none"
         )
+
+
+def by_class_number(answers: Calibrating, classes: Sequence[str]) -> dict[int, float]:
+    """`answers.catch`, whose names need not be spelt just as the classes are."""
+    number = {match_key(name): index for index, name in enumerate(classes)}
+    if unknown := [name for name in answers.catch if match_key(name) not in number]:
+        raise UserError(f"answers.catch names '{unknown[0]}'; the classes are {', '.join(classes[:LISTED_CLASSES])}")
+    return {number[match_key(name)]: coverage for name, coverage in answers.catch.items()}
 
 
 def labels_of(rows: Iterable[Row], classes: Sequence[str]) -> Tensor:

@@ -1,102 +1,105 @@
 """From scores and labels to the figures of a summary."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import sklearn
-from sklearn.metrics import f1_score, matthews_corrcoef, precision_recall_fscore_support, roc_auc_score
+from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from model.bundle.schema import Metadata
 from model.prediction import SURE, TOP, Verdict, calibrated, judge
 from model.scorer import Scores
-from model.uncertainty import Estimate, noise_floor, wilson
+from model.uncertainty import noise_floor, wilson
+from training.calibration.held_out import Flags, Floats, Integers, confusion_counts, reliability_bins
+from training.calibration.unseen import Unseen, effective_count, share_of
 from training.evaluation import summary
-from training.evaluation.metrics import (
-    Flags,
-    Floats,
-    Integers,
-    bootstrap,
-    calibration_error,
-    confusion_counts,
-    reliability_bins,
-)
+from training.evaluation.intervals import ENOUGH, Figure, bootstrap, calibration_error, can_resample
 
 UNRELATED_SHARE = 0.2
 
 
-def figures_of(metadata: Metadata, labels: Tensor, by_view: Scores, unrelated: Scores | None) -> dict[str, Any]:
-    scores, count = by_view.averaged(), len(metadata.classes)
-    judgement, truth = judge(scores, metadata.calibration), labels.numpy()
+def figures_of(metadata: Metadata, unseen: Unseen, first_view: Tensor, unrelated: Scores | None) -> dict[str, Any]:
+    """`first_view` has the logits of the images as they are, with no other view."""
+    scores, count, truth, subjects = (
+        unseen.scores,
+        len(metadata.classes),
+        unseen.labels.numpy(),
+        unseen.subjects.numpy(),
+    )
+    judgement = judge(scores, metadata.calibration)
     closed, verdicts = judgement.closed.numpy(), np.array(judgement.verdicts)
     answers, confidence, shown = closed.argmax(1), closed.max(1), judgement.probabilities.numpy()
     correct, familiar = answers == truth, verdicts != Verdict.UNFAMILIAR
     covered, sizes = judgement.in_set.numpy()[np.arange(len(truth)), truth], judgement.in_set.sum(1).numpy()
-    return _agreement(truth, answers) | {
-        "images": len(truth),
-        "views": by_view.logits.shape[1],
-        "top1": _share(correct),
-        "top1_single_view": _share(by_view.logits[:, 0].argmax(1).numpy() == truth),
-        "top5": _share((scores.logits.topk(min(TOP, count)).indices == labels[:, None]).any(1).numpy()),
-        "temperature": metadata.calibration.temperature,
-        "open": _calibration(shown, truth),
-        "calibrated": _calibration(closed, truth),
-        "raw": _calibration(calibrated(scores.logits, 1).numpy(), truth),
-        "ece_unless_unfamiliar": calibration_error(confidence[familiar], correct[familiar]) if familiar.any() else None,
-        "promised_coverage": metadata.calibration.coverage,
-        "coverage": _share(covered),
-        "mean_set_size": bootstrap(lambda rows: {"size": sizes[rows].mean()}, len(truth))["size"],
-        "verdicts": {verdict: _verdict(verdicts == verdict, correct) for verdict in Verdict},
-        "unrelated": _unrelated(scores, shown.max(1), correct, unrelated, metadata) if unrelated else None,
-        "classes": metadata.classes,
-        "per_class": _per_class(metadata.classes, truth, answers, covered, sizes),
-        "confusion": confusion_counts(truth, answers, count).tolist(),
-        "risk_coverage": _risk_coverage(shown.max(1), correct),
-        "parameters": metadata.origin.parameters,
-        "training_seconds": metadata.origin.seconds,
-    }
-
-
-def whole_split_figures(scores: Scores, labels: Tensor, metadata: Metadata) -> summary.WholeSplit:
-    confidence, answers = calibrated(scores.logits, metadata.calibration.temperature).max(1)
-    correct = (answers == labels).numpy()
-    ece = calibration_error(confidence.numpy(), correct)
-    return summary.WholeSplit(images=len(labels), top1=_share(correct), ece=ece)
-
-
-def _share(hits: Flags) -> Estimate:
-    return wilson(int(hits.sum()), len(hits))
-
-
-def _agreement(truth: Integers, answers: Integers) -> dict[str, Any]:
-    """Resamples are weights on the distinct pairs of truth and answer, which are far fewer than the images."""
-    (true, said), cell = np.unique([truth, answers], axis=1, return_inverse=True)
-
-    def figures(rows: Integers) -> dict[str, float]:
-        weights, present = np.bincount(cell.ravel()[rows], minlength=len(true)), np.unique(truth[rows])
-        return {
-            "macro_f1": f1_score(true, said, labels=present, average="macro", sample_weight=weights),
-            "mcc": matthews_corrcoef(true, said, sample_weight=weights),
+    in_top, confusion = scores.logits.topk(min(TOP, count)).indices.numpy(), confusion_counts(truth, answers, count)
+    set_size = bootstrap(lambda w: {"mean_set_size": w @ sizes / w.sum()}, subjects, can_resample(sizes > 1, subjects))
+    known = (x[familiar] for x in (confidence, correct, subjects))
+    return (
+        agreement(truth, answers, subjects)
+        | set_size
+        | {
+            "images": len(truth),
+            "subjects": len(np.unique(subjects)),
+            "top1": share_of(correct, subjects),
+            "top1_single_view": share_of(first_view.argmax(1).numpy() == truth, subjects),
+            "top5": share_of((in_top == truth[:, None]).any(1), subjects),
+            "temperature": metadata.calibration.temperature,
+            "open": how_calibrated(shown, truth, subjects),
+            "calibrated": how_calibrated(closed, truth, subjects),
+            "raw": how_calibrated(calibrated(scores.logits, 1).numpy(), truth, subjects),
+            "ece_unless_unfamiliar": calibration_error(*known).value if familiar.any() else None,
+            "promised_coverage": metadata.calibration.coverage,
+            "coverage": share_of(covered, subjects),
+            "verdicts": {verdict: _verdict(verdicts == verdict, correct) for verdict in Verdict},
+            "unrelated": _unrelated(unseen, shown.max(1), unrelated, metadata) if unrelated else None,
+            "classes": metadata.classes,
+            "per_class": _per_class(metadata.classes, confusion, truth, covered, sizes),
+            "confusion": confusion.tolist(),
+            "risk_coverage": _risk_coverage(shown.max(1), correct),
+            "parameters": metadata.origin.parameters,
+            "training_seconds": metadata.origin.seconds,
         }
-
-    with warnings.catch_warnings(action="ignore"), sklearn.config_context(skip_parameter_validation=True):
-        return bootstrap(figures, len(truth))  # a resample may lack a class, which scikit-learn remarks on
+    )
 
 
-def _calibration(probabilities: Floats, truth: Integers) -> summary.Calibrated:
+def whole_split_figures(unseen: Unseen, metadata: Metadata) -> summary.WholeSplit:
+    confidence, answers = calibrated(unseen.scores.logits, metadata.calibration.temperature).max(1)
+    ece = calibration_error(confidence.numpy(), (answers == unseen.labels).numpy(), unseen.subjects.numpy())
+    return summary.WholeSplit(images=len(answers), top1=unseen.top1(), ece=ece.value)
+
+
+def agreement(truth: Integers, answers: Integers, subjects: Integers) -> dict[str, Figure | None]:
+    """Macro F1 over the classes that are there, and Matthews' correlation, which takes two classes."""
+    count, correct = max(truth.max(), answers.max()) + 1, truth == answers
+
+    def figures(weights: Floats) -> dict[str, float]:
+        true, said = np.bincount(truth, weights, count), np.bincount(answers, weights, count)
+        both = np.bincount(truth, weights * correct, count)
+        total, there = weights.sum(), true > 0
+        spread = np.sqrt((total**2 - true @ true) * (total**2 - said @ said))
+        mcc = (both.sum() * total - true @ said) / spread if spread else 0
+        return {"macro_f1": (2 * both[there] / (true + said)[there]).mean(), "mcc": mcc}
+
+    found, sizes = (
+        bootstrap(figures, subjects, can_resample(correct, subjects)),
+        np.unique(truth, return_counts=True)[1],
+    )
+    if sizes.min() * effective_count(subjects) / len(truth) < ENOUGH:  # resamples are biased for a small class
+        found["macro_f1"] = Figure(value=found["macro_f1"].value)
+    return {"macro_f1": found["macro_f1"], "mcc": found["mcc"] if len(sizes) > 1 else None}
+
+
+def how_calibrated(probabilities: Floats, truth: Integers, subjects: Integers) -> summary.Calibrated:
     """What the probabilities lack of 1 is "none of these", and counts in the Brier score."""
     of_truth, rest = probabilities[np.arange(len(truth)), truth], 1 - probabilities.sum(1)
     nll, brier = -np.log(of_truth.clip(1e-300)), (probabilities**2).sum(1) + rest**2 - 2 * of_truth + 1
     confidence, correct = probabilities.max(1), probabilities.argmax(1) == truth
-
-    def figures(rows: Integers) -> dict[str, float]:
-        ece = calibration_error(confidence[rows], correct[rows])
-        return {"nll": nll[rows].mean(), "brier": brier[rows].mean(), "ece": ece}
-
-    bins = reliability_bins(confidence, correct)
-    return summary.Calibrated(**bootstrap(figures, len(truth)), ece_noise_floor=noise_floor(bins), bins=bins)
+    means = bootstrap(
+        lambda w: {"nll": w @ nll / w.sum(), "brier": w @ brier / w.sum()}, subjects, can_resample(correct, subjects)
+    )
+    bins, ece = reliability_bins(confidence, correct), calibration_error(confidence, correct, subjects)
+    return summary.Calibrated(**means, ece=ece, ece_noise_floor=noise_floor(bins), bins=bins)
 
 
 def _verdict(given: Flags, correct: Flags) -> summary.VerdictFigures:
@@ -104,29 +107,24 @@ def _verdict(given: Flags, correct: Flags) -> summary.VerdictFigures:
     return summary.VerdictFigures(images=int(given.sum()), share=given.mean(), top1=top1)
 
 
-def _unrelated(
-    known: Scores, shown: Floats, correct: Flags, unrelated: Scores, metadata: Metadata
-) -> summary.UnrelatedFigures:
+def _unrelated(known: Unseen, shown: Floats, unrelated: Scores, metadata: Metadata) -> summary.UnrelatedFigures:
     judgement, sizes = judge(unrelated, metadata.calibration), [len(shown), len(unrelated.logits)]
     confidence = np.concatenate([shown, judgement.probabilities.amax(1).numpy()])
-    familiarity = np.concatenate([known.familiarity.numpy(), unrelated.familiarity.numpy()])
-    is_known, right = np.repeat([True, False], sizes), np.concatenate([correct, np.zeros(sizes[1], bool)])
+    is_known, sure = np.repeat([True, False], sizes), confidence >= SURE
+    right = np.concatenate([(known.scores.logits.argmax(1) == known.labels).numpy(), np.zeros(sizes[1], bool)])
+    subjects = np.concatenate([known.subjects.numpy(), int(known.subjects.max()) + 1 + np.arange(sizes[1])])
     weights = np.repeat(np.array([1 - UNRELATED_SHARE, UNRELATED_SHARE]) / sizes, sizes)
-
-    def figures(ours: Integers, others: Integers) -> dict[str, float]:
-        rows = np.concatenate([ours, others + sizes[0]])
-        ece = calibration_error(confidence[rows], right[rows], weights[rows])
-        return {"auroc": roc_auc_score(is_known[rows], familiarity[rows]), "ece": ece}
-
-    found, sure = bootstrap(figures, *sizes), confidence >= SURE
+    auroc = roc_auc_score(is_known, Scores.joined([known.scores, unrelated]).familiarity.numpy())
+    # AUROC varies no more than a share of as many as the smaller side has (Birnbaum and Klose, 1957).
+    fewer = min(effective_count(known.subjects), sizes[1])
     return summary.UnrelatedFigures(
         images=sizes[1],
-        auroc=found["auroc"],
+        auroc=wilson(auroc * fewer, fewer),
         verdicts={verdict: judgement.verdicts.count(verdict) / sizes[1] for verdict in Verdict},
-        sure=_share(sure[~is_known]),
+        sure=share_of(sure[~is_known], subjects[~is_known]),
         mixed=summary.MixedFigures(
             unrelated_share=UNRELATED_SHARE,
-            ece=found["ece"],
+            ece=calibration_error(confidence, right, subjects, weights),
             ece_noise_floor=noise_floor(reliability_bins(confidence, right)),
             sure_images=int(sure.sum()),
             sure_top1=float(np.average(right[sure], weights=weights[sure])) if sure.any() else None,
@@ -135,22 +133,21 @@ def _unrelated(
 
 
 def _per_class(
-    classes: Sequence[str], truth: Integers, answers: Integers, covered: Flags, sizes: Integers
+    classes: Sequence[str], confusion: Integers, truth: Integers, covered: Flags, sizes: Integers
 ) -> list[summary.ClassFigures]:
-    present = np.unique(truth)
-    with warnings.catch_warnings(action="ignore"):
-        rows = zip(present, *precision_recall_fscore_support(truth, answers, labels=present), strict=True)
+    true, said, both = confusion.sum(1), confusion.sum(0), confusion.diagonal()
+    held, members = np.bincount(truth, covered), np.bincount(truth, sizes)
     return [
         summary.ClassFigures(
             name=classes[k],
-            images=int(images),
-            precision=precision if k in answers else None,
-            recall=recall,
-            f1=f1,
-            coverage=covered[truth == k].mean(),
-            mean_set_size=sizes[truth == k].mean(),
+            images=int(true[k]),
+            precision=both[k] / said[k] if said[k] else None,
+            recall=both[k] / true[k],
+            f1=2 * both[k] / (true[k] + said[k]),
+            coverage=held[k] / true[k],
+            mean_set_size=members[k] / true[k],
         )
-        for k, precision, recall, f1, images in rows
+        for k in np.flatnonzero(true).tolist()
     ]
 
 

@@ -4,23 +4,25 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from model.atomic import write_atomically
 from model.bundle.storage import METADATA_FILE, load_bundle
 from model.errors import UserError
 from model.record import Record
 from model.uncertainty import Estimate
+from training.calibration.held_out import Flags, Integers
 from training.data.layouts import match_key
 from training.data.splits import split
 from training.data.training_set import list_classes, load_training_set
 from training.distributed import Process
-from training.evaluation.evaluating import SUMMARY_FILE, evaluate, write_summary
-from training.evaluation.metrics import bootstrap
+from training.evaluation.evaluate import SUMMARY_FILE, evaluate, write_summary
+from training.evaluation.intervals import paired_difference
 from training.evaluation.summary import Summary
+from training.learned import subjects_of
 from training.progress import Progress
-from training.run import train
+from training.recipe import Recipe
 from training.studies.study import Study
+from training.train import train
 
 
 class RunResult(Record):
@@ -63,7 +65,12 @@ def run_study(study: Study, source: str, out: Path, device: torch.device, progre
     finished = {
         file.parent.name: load_bundle(file.parent).metadata.origin for file in out.glob(f"seed*/{METADATA_FILE}")
     }
-    runs = [(variant, folder, recipe) for variant in study.variants for folder, recipe in study.runs(variant).items()]
+    stored = {Recipe.model_validate(origin.recipe).model_dump_json(): folder for folder, origin in finished.items()}
+    runs = [
+        (variant, stored.get(recipe.model_dump_json(), folder), recipe)
+        for variant in study.variants
+        for folder, recipe in study.runs(variant).items()
+    ]
     fingerprints: dict[int, str] = {}
     for _, folder, recipe in runs:
         if folder in finished:
@@ -77,17 +84,18 @@ def run_study(study: Study, source: str, out: Path, device: torch.device, progre
         done = folder in finished
         progress.note(f"Run {number} of {len(runs)}: {variant}, seed {recipe.seed}{', already trained' * done}")
         if not done:
-            train(recipe, source, out / folder, None, Process(device), progress)
+            train(recipe, source, out / folder, Process(device), progress, score_test=False)
 
     # Only now is a test image scored, so that none can sway a run.
-    results, correct, tested = [], {variant: list[NDArray[np.bool_]]() for variant in study.variants}, set()
+    results, correct, tested = [], {variant: list[Flags]() for variant in study.variants}, set()
+    subjects: dict[int, Integers] = {}
     for variant, folder, recipe in runs:
         bundle = load_bundle(out / folder)
-        evaluation = evaluate(bundle, folder, source, None, device, progress)
+        evaluation = evaluate(bundle, folder, source, device, progress)
         write_summary(evaluation.summary, out / folder)
-        by_name = np.argsort(names := [row.file.name for row in evaluation.rows])
-        correct[variant].append((evaluation.scores.logits.argmax(1) == evaluation.labels).numpy()[by_name])
-        tested.add(frozenset(names))
+        correct[variant].append(evaluation.correct)
+        subjects[recipe.seed] = subjects_of(evaluation.scored.rows).numpy()
+        tested.add(tuple(row.number for row in evaluation.scored.rows))
         fingerprint = bundle.metadata.origin.data.fingerprint
         results.append(_run_result(variant, recipe.seed, folder, fingerprint, evaluation.summary, watch))
     pairs = [
@@ -96,26 +104,17 @@ def run_study(study: Study, source: str, out: Path, device: torch.device, progre
             setting=pair.setting,
             on=np.concatenate(correct[pair.on]).mean(),
             off=np.concatenate(correct[pair.off]).mean(),
-            difference=paired_difference(correct[pair.on], correct[pair.off], same_images=len(tested) == 1),
+            difference=paired_difference(
+                [on.astype(float) - off for on, off in zip(correct[pair.on], correct[pair.off], strict=True)],
+                list(subjects.values()),
+                same_images=len(tested) == 1,
+            ),
         )
         for pair in study.pairs
     ]
     result = StudyResult(name=study.name, seeds=study.seeds, images=len(correct["base"][0]), pairs=pairs, runs=results)
     write_atomically(out / SUMMARY_FILE, result.model_dump_json(indent=1).encode())
     return result
-
-
-def paired_difference(on: list[NDArray[np.bool_]], off: list[NDArray[np.bool_]], same_images: bool) -> Estimate:
-    """Each list has a seed's right answers, image by image. Seeds and images are both resampled, in pairs.
-
-    A folder with no test split gives each seed test images of its own, and those are resampled apart.
-    """
-    gains = [first.astype(float) - second for first, second in zip(on, off, strict=True)]
-
-    def figures(seeds: NDArray[np.int64], *rows: NDArray[np.int64]) -> dict[str, float]:
-        return {"gain": float(np.mean([gains[seed][rows[0 if same_images else seed]].mean() for seed in seeds]))}
-
-    return bootstrap(figures, len(gains), *map(len, gains[:1] if same_images else gains))["gain"]
 
 
 def _run_result(

@@ -11,7 +11,8 @@ from pydantic import Field, ValidationError
 from model.errors import UserError, faults
 from model.record import Record
 from training import recipe as recipes
-from training.recipe import Recipe, flatten, read_toml, resolve
+from training.recipe import Recipe
+from training.settings import flatten, read_toml, resolve
 
 BUILT_IN = recipes.BUILT_IN / "studies"
 
@@ -65,11 +66,11 @@ def load_study(name: str, seeds: list[int] | None = None) -> Study:
         table = read_toml(str(beside) if beside.is_file() else spec.recipe, recipes.BUILT_IN, "recipe")
     if "backbone" in table | spec.base:
         raise UserError(f"study {name}: a study compares networks from scratch, so its recipe has no backbone")
-    base = resolve(Recipe, f"of study {name}", table, flatten(spec.base))
+    base = resolve(Recipe, f"of study {name}", table, spec.base)
     variants = {"base": base}
 
     def variant(label: str, changes: Mapping[str, Any]) -> str:
-        changed = resolve(Recipe, f"'{label}' of study {name}", table, flatten(spec.base) | flatten(changes))
+        changed = resolve(Recipe, f"'{label}' of study {name}", table, spec.base, changes)
         if shared := [key for key in base.differences(changed) if key == "seed" or key.startswith("data.")]:
             raise UserError(f"study {name}: '{label}' changes {shared[0]}, but all runs must share their images")
         if unused := [key for key in base.differences(changed) if key.startswith(("unrelated.", "polish.unrelated"))]:

@@ -28,10 +28,11 @@ def largest_gap(path, bundle, pixels):
     session = onnxruntime.InferenceSession(path)
     images = pixels.permute(0, 3, 1, 2).numpy().astype(np.float32) / 255
     batches = [session.run(None, {"images": batch}) for batch in np.split(images, range(1, len(images), 50))]
-    probabilities, familiarity, none = map(np.concatenate, zip(*batches, strict=True))
+    probabilities, familiarity, none, in_set, verdict = map(np.concatenate, zip(*batches, strict=True))
     scores = Classifier(bundle, torch.device("cpu"), torch.float32).scorer.score(pixels)
     assert familiarity == pytest.approx(scores.familiarity.numpy(), abs=0.01)
     served = judge(scores, bundle.metadata.calibration)
+    assert (in_set == served.in_set.numpy()).all(1).mean() > 0.995 < (verdict == served.verdict.numpy()).mean()
     return max(abs(probabilities - served.probabilities.numpy()).max(), abs(none - served.none_of_these.numpy()).max())
 
 
@@ -74,6 +75,7 @@ def test_the_manuals_example_gives_predicts_answer_for_a_turned_photo_with_a_pro
     expected = shipped.predict(photo)
     assert abs(expected.top[0].probability - shipped.predict(ROCKET).top[0].probability) > 0.005
     assert found["probabilities"].max() == pytest.approx(expected.top[0].probability, abs=0.001)
+    assert (found["verdict"], set(found["prediction_set"])) == (expected.verdict, set(expected.prediction_set))
     assert found["none_of_these"].item() == pytest.approx(expected.none_of_these, abs=0.001)
 
 

@@ -18,7 +18,7 @@ from model.bundle.storage import load_bundle
 from model.classifier import Classifier
 from tests.howsure.publish.mock_hub import SPACE, TOKEN, MockHub
 from tests.pictures import blot, encoded
-from tests.running import serving
+from tests.running import ROOT, serving, train_tiny
 
 
 @pytest.fixture
@@ -119,6 +119,24 @@ def test_a_pretrained_space_has_its_owners_title_and_examples_and_no_other_photo
         assert (config["title"], str(config).count("Example: "), "my house" in str(config)) == (title, 1, False)
         answer = httpx.post(f"{server.url}/v1/predict", files={"image": encoded(blot(1, 900))}).json()
     assert answer["top"][0]["label"] == "green"
+
+
+@pytest.mark.parametrize("name", ["1-resnet", "2-pretrained", "new"])
+def test_a_space_gets_no_hash_folder_name_or_unasked_photo(howsure, blots, tiny_backbone, tmp_path, monkeypatch, name):
+    model = ROOT / "tests" / "model" / "released" / name
+    if name == "new":
+        data, model = shutil.copytree(blots, tmp_path / "data"), tmp_path / "model"
+        (data / "red").rename(data / "secret red")
+        private = ['data.groups={warm=["secret red"]}', 'unrelated.leave_out=["secret"]', "data.exclude=secret.*"]
+        origin = train_tiny(data, model, *tiny_backbone, *private, recipe="pretrained").metadata.origin
+        assert (origin.data.groups, origin.recipe["data"]["exclude"]) == ({"warm": ("secret red",)}, ["secret.*"])
+    monkeypatch.setenv("HOWSURE_EXAMPLES", str(blots))
+    assert howsure("deploy", "me/space", "--model", model, "--stage", tmp_path / "space")[0] == 0
+    staged, own = load_bundle(weights := tmp_path / "space" / "weights"), load_bundle(model)
+    assert (len(staged.seen.trained), len(staged.seen.calibrated), staged.metadata.origin.data.sampled) == (0, 0, None)
+    assert not any(b"secret" in (content := file.read_bytes()) or b"seen." in content for file in weights.iterdir())
+    assert len(list((tmp_path / "space").rglob("*.jpg"))) == 3  # the project's own
+    assert all(map(torch.equal, staged.network.state_dict().values(), own.network.state_dict().values()))
 
 
 def test_the_staged_files_are_a_whole_space_and_no_more(howsure, odd_model, tmp_path):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from model.bundle.storage import METADATA_FILE, SHIPPED, WEIGHTS_FILE, load_bundle, save_bundle
+from model.bundle.storage import METADATA_FILE, SEEN_FILE, SHIPPED, WEIGHTS_FILE, load_bundle, save_bundle
 from model.classifier import Classifier
 from model.errors import UserError
 from model.prediction import Prediction
@@ -44,7 +44,7 @@ def test_format_1_keeps_its_ranking_and_closed_set_probabilities(name):
     assert answer.verdict == "unfamiliar"
 
 
-def test_format_1_gets_a_curve_through_its_cutoffs_and_is_saved_as_format_2(tmp_path):
+def test_format_1_gets_a_curve_through_its_cutoffs_and_is_saved_in_todays_format(tmp_path):
     folder = shutil.copytree(RELEASED / "1-resnet", tmp_path / "old")
     stored = json.loads((folder / METADATA_FILE).read_text())["calibration"]
     edit(folder, calibration=stored | {"familiarity_cutoff": -3.5, "confident_cutoff": 1.1})
@@ -52,7 +52,7 @@ def test_format_1_gets_a_curve_through_its_cutoffs_and_is_saved_as_format_2(tmp_
     assert (curve.score_at(0.5), curve.score_at(0.1)) == pytest.approx((-3.5, 1.1))
     save_bundle(bundle, tmp_path / "new")
     assert load_bundle(tmp_path / "new").metadata == bundle.metadata
-    assert json.loads((tmp_path / "new" / METADATA_FILE).read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "new" / METADATA_FILE).read_text())["format_version"] == 3
 
 
 @pytest.mark.parametrize("name", ["2-resnet", "2-pretrained"])
@@ -85,6 +85,18 @@ def test_loading_and_saving_changes_no_byte(blot_model, tmp_path):
     }
 
 
+@pytest.mark.parametrize("inner", ["", "copy"])
+def test_a_zip_of_a_bundle_opens_as_the_folder_does(copy, tmp_path, inner):
+    archive = shutil.make_archive(tmp_path / "model", "zip", copy.parent if inner else copy, inner or ".")
+    assert Classifier.load(archive).predict(blot(0, 900)) == Classifier.load(copy).predict(blot(0, 900))
+    assert len(load_bundle(archive).seen.trained) == len(load_bundle(copy).seen.trained) > 0
+
+
+def test_a_format_2_heads_figure_is_not_passed_off_as_one_for_new_subjects():
+    head, network = (load_bundle(RELEASED / name).metadata.held_out for name in ("2-pretrained", "2-resnet"))
+    assert (head.top1, head.same_subjects.value, network.top1.value) == (None, head.accuracy, network.accuracy)
+
+
 def test_a_bundle_holds_no_local_path(blot_model, blots):
     assert blots.name not in (blot_model / METADATA_FILE).read_text()
 
@@ -96,7 +108,7 @@ def test_the_shipped_bundle_is_at_most_25_mb():
 @pytest.mark.parametrize(
     ("harm", "cause"),
     [
-        (lambda f: edit(f, format_version=3), "format version 3.*upgrade"),
+        (lambda f: edit(f, format_version=4), "format version 4.*upgrade"),
         (lambda f: edit(f, format_version=1), "damaged.*format 1"),
         (lambda f: edit(f, classes=["a", "b"]), "damaged.*classes"),
         (lambda f: edit(f, architecture={"widths": [8, 32]}), "does not fit the architecture"),
@@ -104,6 +116,7 @@ def test_the_shipped_bundle_is_at_most_25_mb():
         (lambda f: (f / METADATA_FILE).unlink(), "not a bundle"),
         (lambda f: (f / WEIGHTS_FILE).unlink(), WEIGHTS_FILE),
         (lambda f: (f / WEIGHTS_FILE).write_bytes((f / WEIGHTS_FILE).read_bytes()[:-1] + b"\x7f"), "checksum"),
+        (lambda f: (f / SEEN_FILE).write_bytes(b""), "seen.safetensors does not match"),
     ],
 )
 def test_a_damaged_or_newer_bundle_is_refused_by_name(copy, harm, cause):

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from model.errors import UserError
-from tests.running import Notes
+from tests.running import Notes, recipe_with
 from training.data.layouts import list_entries
 from training.data.training_set import list_classes
-from training.recipe import Labels, load_recipe
+from training.recipe import Labels
 
 
 def listed(root, *paths, settings=()):
@@ -21,7 +21,7 @@ def listed(root, *paths, settings=()):
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(Path(path).name)
     notes = Notes()
-    entries, _ = list_classes(str(root), load_recipe("quick", settings), notes)
+    entries, _ = list_classes(str(root), recipe_with("quick", *settings), notes)
     return Counter(f"{entry.split} {entry.label}".strip() for entry in entries), notes.text
 
 

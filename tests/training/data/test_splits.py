@@ -11,15 +11,14 @@ from PIL import Image
 
 from model.errors import UserError
 from tests.pictures import blot, class_folders
-from tests.running import Notes
+from tests.running import Notes, recipe_with
 from training.data import sources
 from training.data.splits import load_pixels, split
 from training.data.training_set import load_training_set
-from training.recipe import load_recipe
 
 
 def load(source, *settings, unrelated=None):
-    notes, recipe = Notes(), load_recipe("quick", settings)
+    notes, recipe = Notes(), recipe_with("quick", *settings)
     images = load_training_set(str(source), unrelated, recipe, notes)
     splits = split(images, recipe)
     data = load_pixels(splits, images.classes, recipe.preprocessing, notes)

@@ -1,49 +1,30 @@
 import shutil
 
-import numpy as np
 import pytest
 import torch
-from PIL import Image
-from sklearn.linear_model import Ridge
+from PIL import Image, ImageDraw
 
 from benchmarks.faithfulness import faithfulness, sample_pixels
 from model.bundle.storage import METADATA_FILE, load_bundle
 from model.classifier import Classifier
 from model.errors import UserError
 from tests.pictures import blot, class_folders
-from tests.running import train_tiny
-from training.evaluation.evaluating import evaluate
-from training.pretrained import embeddings, ridge
-from training.pretrained.backbone import load_backbone
-from training.pretrained.cross_validation import cross_validate
+from tests.running import Notes, train_tiny
+from training.evaluation.evaluate import evaluate
+from training.pretrained import embeddings
+from training.pretrained.fetching import load_backbone
 from training.progress import Progress
 from training.recipe import load_recipe
 
 
-@pytest.mark.parametrize("width", [5, 60])
-def test_out_of_fold_scores_are_those_of_refitting_without_each_group(width, monkeypatch):
-    monkeypatch.setattr(ridge, "BLOCK", 8)
-    torch.manual_seed(0)
-    x, labels, weights, groups = (
-        torch.randn(40, width),
-        torch.arange(40) % 3,
-        torch.rand(40) + 0.5,
-        torch.randint(25, (40,)),
-    )
-    (fit,), targets = ridge.ridge_fits(x.__getitem__, labels, weights, groups, [2.0]), np.eye(3)[labels]
-    whole = Ridge(2.0).fit(x, targets, weights.numpy())
-    assert (x @ fit.weight + fit.bias).numpy() == pytest.approx(whole.predict(x), abs=1e-4)
-    for out in (groups.numpy() == group for group in groups.unique().tolist()):
-        without = Ridge(2.0).fit(x[~out], targets[~out], weights[~out].numpy())
-        assert fit.out_of_fold[out].numpy() == pytest.approx(without.predict(x[out]), abs=1e-3)
+@pytest.fixture
+def untrained(monkeypatch):
+    """Any of timm's networks, with no download."""
+    import timm
 
-
-def test_a_head_with_random_features_is_chosen_where_a_line_cannot_part_the_classes():
+    create = timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda name, pretrained=False, **options: create(name, **options))
     torch.manual_seed(0)
-    points = torch.randn(300, 2)
-    labels = (points.prod(1) > 0).long()
-    found = cross_validate(points, labels, torch.arange(300), 2, 0, Progress())
-    assert (found.scores.logits.argmax(1) == labels).float().mean() > 0.9
 
 
 def test_near_copies_do_not_flatter_the_cross_validated_figure(tiny_backbone, tmp_path):
@@ -70,7 +51,7 @@ def test_after_relabelling_and_adding_only_the_new_photo_is_embedded(
     data, counts, embed = shutil.copytree(blots, tmp_path / "data"), [], embeddings.embed
     (data / "red" / "0.png").rename(data / "blue" / "moved.png")
     blot(0, 4321).save(data / "red" / "new.png")
-    monkeypatch.setattr(embeddings, "embed", lambda maps: counts.append(len(maps[0])) or embed(maps))
+    monkeypatch.setattr(embeddings, "embed", lambda runner, pixels: counts.append(len(pixels)) or embed(runner, pixels))
     train_tiny(data, tmp_path / "out", *tiny_backbone, recipe="pretrained")
     assert counts == [1]
 
@@ -83,15 +64,57 @@ def test_a_rare_class_is_still_answered(tiny_backbone, tmp_path):
     assert {classifier.predict(blot(1, seed)).top[0].label for seed in range(900, 910)} == {"green"}
 
 
-def test_a_convolutional_backbone_works_too(blots, tmp_path, monkeypatch):
-    import timm
+@pytest.mark.parametrize(
+    ("backbone", "asked", "size"),
+    [("test_resnet", 64, 64), ("hf_hub:timm/test_vit2.r160_in1k", 70, 64), ("vit_small_patch32_224", 32, 64)],
+)
+def test_other_backbones_work_at_a_size_that_suits_them(untrained, tmp_path, backbone, asked, size):
+    data, notes = class_folders(tmp_path / "data", {"red": 8, "green": 8}), Notes()
+    settings = f"backbone={backbone}", f"image_size={asked}"
+    classifier = Classifier(
+        train_tiny(data, tmp_path / "out", *settings, recipe="pretrained", progress=notes), torch.device("cpu")
+    )
+    found = classifier.examine(pixels := classifier.pixels(blot(1, 900)))
+    assert (found.prediction.top[0].label, found.evidence.std() > 0, len(pixels)) == ("green", True, size)
+    assert (f"so it is {size}" in notes.text) == (asked != size)
 
-    create = timm.create_model
-    monkeypatch.setattr(timm, "create_model", lambda name, pretrained=False, **options: create(name, **options))
-    bundle = train_tiny(blots, tmp_path, "backbone=test_resnet", "image_size=64", recipe="pretrained")
-    classifier = Classifier(bundle, torch.device("cpu"))
-    found = classifier.examine(classifier.pixels(blot(1, 900)))
-    assert (found.prediction.top[0].label, found.evidence.std() > 0) == ("green", True)
+
+def test_the_attention_is_that_of_the_backbones_own_last_block(tiny_backbone):
+    backbone, images, seen = (
+        load_backbone(tiny_backbone[0].partition("=")[2], 64)[0].backbone,
+        torch.rand(2, 3, 64, 64),
+        [],
+    )
+    (attention := backbone.model.blocks[-1].attn).fused_attn = False
+    attention.qkv.weight.data *= 10  # or it is nearly even
+    attention.attn_drop.register_forward_hook(lambda _, __, weights: seen.append(weights[:, :, 0, 1:]))
+    found = backbone(images, [-1])[0].flatten(1)
+    assert torch.allclose(found, (seen[0] / seen[0].sum(-1, keepdim=True)).mean(1), atol=1e-5) and found.std() > 0.01
+
+
+def test_a_small_mark_at_the_end_of_a_long_grey_picture_is_seen_and_the_map_points_at_it(tiny_backbone, tmp_path):
+    def picture(seed, marked):
+        clouds = blot(seed % 3, seed, 64).convert("L").resize((256, 64)).point(lambda level: 100 + level // 4)
+        ImageDraw.Draw(clouds).rectangle((226, 20, 252, 30), fill=0 if marked else None, width=0)
+        return clouds
+
+    for seed in range(40):
+        (folder := tmp_path / "data" / ("sound", "chipped")[seed % 2]).mkdir(parents=True, exist_ok=True)
+        picture(seed, seed % 2).save(folder / f"{seed}.png")
+    classifier = Classifier(
+        train_tiny(tmp_path / "data", tmp_path / "out", *tiny_backbone, recipe="pretrained"), torch.device("cpu")
+    )
+    found = [classifier.examine(classifier.pixels(picture(seed, seed % 2))) for seed in range(100, 112)]
+    assert [answer.prediction.top[0].label for answer in found] == ["sound", "chipped"] * 6
+    down, across = divmod(int(sum(answer.evidence for answer in found[1::2]).argmax()), 32)
+    assert 8 <= down < 16 and across >= 24
+
+
+def test_unrelated_images_move_the_curve_and_count_as_seen(blots, head_model, tiny_backbone, tmp_path):
+    others = class_folders(tmp_path / "others", {"a": 0, "b": 0, "c": 0, "yellow": 30})
+    bundle = train_tiny(blots, tmp_path / "out", *tiny_backbone, recipe="pretrained", unrelated=others)
+    curve, usual = (found.metadata.calibration.none_of_these for found in (bundle, load_bundle(head_model)))
+    assert (curve.outlier_count, len(bundle.seen.calibrated)) == (30, 30) and curve.even_at != usual.even_at
 
 
 def test_a_failed_download_names_the_recipe_that_needs_none(monkeypatch):
@@ -103,6 +126,8 @@ def test_a_failed_download_names_the_recipe_that_needs_none(monkeypatch):
         load_backbone(load_recipe("pretrained").backbone, 224)
     with pytest.raises(UserError, match="neither a folder nor a name"):
         load_backbone("dinosaur", 224)
+    with pytest.raises(UserError, match=r"no weights for 'resnet18.a1_in1'; it has .*resnet18.a1_in1k"):
+        load_backbone("resnet18.a1_in1", 224)
 
 
 def test_the_real_backbone_on_real_flowers(real_data, tmp_path):
@@ -118,8 +143,10 @@ def test_the_real_backbone_on_real_flowers(real_data, tmp_path):
         file.unlink()
     train_tiny(flowers / "train", tmp_path / "out", recipe="pretrained")
     bundle = load_bundle(tmp_path / "out")
-    summary = evaluate(bundle, "", str(tmp_path / "new"), str(others), torch.device("cpu"), Progress()).summary
+    summary = evaluate(
+        bundle, "", str(tmp_path / "new"), torch.device("cpu"), Progress(), unrelated=str(others)
+    ).summary
     assert summary.top1.value >= 0.93 and summary.verdicts["confident"].top1 >= 0.97
     assert summary.unrelated.verdicts["unfamiliar"] >= 0.9 and summary.verdicts["unfamiliar"].share <= 0.06
     found = faithfulness(bundle, sample_pixels(tmp_path / "new", bundle, 20))
-    assert found.marked_cut >= 2 * found.random_cut > 0
+    assert found.marked_cut >= 2.5 * found.random_cut > 0

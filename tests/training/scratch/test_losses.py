@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from tests.logits import honest_logits
+from training.calibration.synthetic_outliers import synthetic_outliers
 from training.scratch.cutmix import cutmix
 from training.scratch.focal_loss import focal_loss
 from training.scratch.optimizers import orthogonalise
-from training.scratch.synthetic_outliers import synthetic_outliers
 
 
 @pytest.fixture(autouse=True)

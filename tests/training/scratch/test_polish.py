@@ -9,10 +9,9 @@ from safetensors.torch import load_file
 from model.bundle.storage import WEIGHTS_FILE
 from model.networks.test_time_augmentation import as_images
 from tests.pictures import blot
-from tests.running import Interrupting, train_tiny
+from tests.running import Interrupting, recipe_with, train_tiny
 from training.data.splits import Labelled, TrainingData
 from training.distributed import Process
-from training.recipe import load_recipe
 from training.scratch.batches import Batches
 from training.scratch.checkpoint import CHECKPOINT_FILE
 from training.scratch.optimizers import learning_rate_factor
@@ -25,7 +24,7 @@ def batches(*settings):
     pixels = torch.randint(256, (20, 32, 32, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     split = Labelled(pixels, torch.arange(20) % 2)
     data = TrainingData(["a", "b"], split, split, 255 - pixels)
-    made = Batches(data, load_recipe("quick", [*SETTINGS, *settings]), Process(torch.device("cpu")))
+    made = Batches(data, recipe_with("quick", *SETTINGS, *settings), Process(torch.device("cpu")))
     return [(batch.images, batch.targets) for epoch in range(made.recipe.epochs) for batch in made.epoch(epoch)]
 
 
@@ -43,7 +42,7 @@ def test_what_comes_before_the_polish_is_a_whole_run_of_its_own():
 
 
 def test_the_polish_runs_the_schedule_again_at_a_lower_rate():
-    recipe = load_recipe("quick", ["optimizer.warmup=0", "polish.rate=0.2"])
+    recipe = recipe_with("quick", "optimizer.warmup=0", "polish.rate=0.2")
     assert [learning_rate_factor(step, 4, 6, recipe) for step in range(6)] == pytest.approx(
         [1, 0.75, 0.5, 0.25, 0.2, 0.1]
     )
@@ -58,7 +57,7 @@ def test_the_polish_runs_its_own_tables_from_their_beginning():
 
 def test_a_table_of_the_polish_keeps_what_it_does_not_name():
     settings = ["augmentation.flip=false", "augmentation.zoom=0.1", "polish.augmentation.zoom=0.5"]
-    polish = load_recipe("quick", settings).polish
+    polish = recipe_with("quick", *settings).polish
     assert (polish.augmentation.flip, polish.augmentation.zoom) == (False, 0.5)
 
 

@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pytest
 
 from model.errors import UserError
@@ -70,17 +69,19 @@ def test_a_study_resumes_and_scores_only_after_all_training(howsure, blots, tmp_
     calls, call = [], ["study", written(tmp_path, PAIRS), "--out", tmp_path / "out", "--data"]
 
     def noted(name, work):
-        def run(*arguments):
+        def run(*arguments, **options):
             calls.append(name)
             if len(calls) == 2:
                 raise KeyboardInterrupt
-            return work(*arguments)
+            return work(*arguments, **options)
 
         return run
 
     for name in ("train", "evaluate"):
         monkeypatch.setattr(study_run, name, noted(name, getattr(study_run, name)))
     assert howsure(*call, blots)[0] != 0
+    (first,) = (tmp_path / "out").glob("seed0-*")
+    first.rename(first.with_name("seed0-as-an-earlier-release-named-it"))
     assert howsure(*call, blots)[0] == 0
     assert calls == ["train"] * 4 + ["evaluate"] * 3
     runs = json.loads((tmp_path / "out" / "summary.json").read_text())["runs"]
@@ -89,15 +90,6 @@ def test_a_study_resumes_and_scores_only_after_all_training(howsure, blots, tmp_
     page = (tmp_path / "out" / "report.html").read_text()
     assert "seed noise is not covered" in page and "&lt;b&gt;SE" in page and "red/green errors" in page
     assert "other images" in howsure(*call, class_folders(tmp_path / "other", {"red": 9, "green": 9}))[2]
-
-
-def test_pairing_narrows_the_interval_and_seeds_that_disagree_widen_it():
-    off, on = np.arange(1000) < 500, np.arange(1000) < 510
-    one = study_run.paired_difference([on], [off], same_images=True)
-    assert 0 < one.low < one.value == pytest.approx(0.01)
-    assert one.high < 0.02
-    two = study_run.paired_difference([on, off], [off, on], same_images=True)
-    assert two.low < -0.005 and two.high > 0.005
 
 
 def test_a_watched_class_must_exist_before_anything_trains(howsure, odd_blots, tmp_path):

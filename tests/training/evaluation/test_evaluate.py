@@ -1,3 +1,4 @@
+import csv
 import datetime
 import json
 import re
@@ -10,18 +11,23 @@ from PIL import Image
 from sklearn import metrics as sklearn_metrics
 from torchmetrics.functional.classification import binary_calibration_error, multiclass_calibration_error
 
+import howsure as package
 from model.bundle.schema import SampledImages
 from model.bundle.storage import Bundle, Seen, load_bundle
 from model.prediction import calibrated, judge
 from model.scorer import Scores
 from tests.conftest import ODD_CLASSES
-from tests.pictures import EXAMPLES, blot, class_folders
+from tests.pictures import EXAMPLES, blot, bursts, class_folders
+from tests.running import ROOT, train_tiny
+from training.calibration.unseen import Unseen
 from training.data.splits import split
 from training.data.training_set import load_training_set
-from training.evaluation import metrics, unseen_images
+from training.evaluation import unseen_images
 from training.evaluation.figures import figures_of
 from training.progress import Progress
-from training.recipe import Recipe
+from training.recipe import Labels, Recipe
+
+RELEASED = ROOT / "tests" / "model" / "released"
 
 
 @pytest.fixture
@@ -43,7 +49,10 @@ def test_the_figures_agree_with_other_libraries_and_with_counting(shipped):
     labels, calibration = torch.arange(400) % 10, shipped.metadata.calibration
     by_view = Scores(2 * torch.randn(400, 6, 10) + 2 * torch.eye(10)[labels, None], torch.randn(400, 6) * 9 + 3)
     scores, unrelated = by_view.averaged(), Scores(torch.randn(100, 10) * 3, torch.randn(100) * 4)
-    found, answers = figures_of(shipped.metadata, labels, by_view, unrelated), scores.logits.argmax(1)
+    found, answers = (
+        figures_of(shipped.metadata, Unseen(scores, labels, torch.arange(400)), by_view.logits[:, 0], unrelated),
+        scores.logits.argmax(1),
+    )
     closed, judgement = calibrated(scores.logits, calibration.temperature), judge(scores, calibration)
     shown = torch.cat([judgement.probabilities.amax(1), judge(unrelated, calibration).probabilities.amax(1)])
     right = torch.cat([answers == labels, torch.zeros(100, dtype=torch.bool)]).long()
@@ -78,13 +87,10 @@ def test_the_figures_agree_with_other_libraries_and_with_counting(shipped):
     assert found["unrelated"].auroc.value == pytest.approx(
         sklearn_metrics.roc_auc_score(np.arange(500) < 400, familiarity)
     )
+    assert [row.f1 for row in found["per_class"]] == pytest.approx(
+        sklearn_metrics.f1_score(labels, answers, average=None)
+    )
     assert found["risk_coverage"][-1].risk == pytest.approx(1 - found["top1"].value)
-
-
-def test_the_bootstrap_interval_of_a_mean_is_the_normal_one():
-    right = np.arange(2500) < 2000
-    found = metrics.bootstrap(lambda rows: {"mean": right[rows].mean()}, len(right))["mean"]
-    assert (found.low, found.value, found.high) == pytest.approx((0.8 - 0.0157, 0.8, 0.8 + 0.0157), abs=0.002)
 
 
 @pytest.mark.parametrize("change", ["none", "in a test folder", "in a val folder", "as JPEG", "grown"])
@@ -103,13 +109,13 @@ def test_what_the_model_has_seen_is_left_out_in_every_layout(evaluated, blots, b
 
 def test_a_bundle_with_only_a_sample_of_its_images_still_knows_its_folder(blots, blot_model):
     bundle, splits = load_bundle(blot_model), splits_of(blots, blot_model)
-    manifest = unseen_images.manifest_for(bundle.metadata, str(blots), None, Progress())
+    manifest = unseen_images.manifest_for(bundle.metadata, str(blots), None, Labels(), Progress())
     kept_back = [row for row in manifest.rows if row.digest not in {r.digest for r in splits.train + splits.held_out}]
     cutoffs = {row.label: row.key(0) for row in sorted(kept_back, key=lambda row: row.key(0))}
     origin, sampled = bundle.metadata.origin, SampledImages(markers=[splits.train[0].key(0)], test_cutoffs=cutoffs)
     origin = origin.model_copy(update={"data": origin.data.model_copy(update={"sampled": sampled})})
     old = Bundle(bundle.metadata.model_copy(update={"origin": origin}), bundle.network, bundle.ood_score, Seen())
-    assert unseen_images.testing_set(manifest, old).rows == kept_back
+    assert unseen_images.new_to(old, manifest, ["train"]).of("train") == kept_back
 
 
 def test_all_that_is_left_out_is_counted_and_the_run_is_named(evaluated, blots, blot_model, tmp_path):
@@ -137,6 +143,56 @@ def test_a_heads_own_folder_is_cross_validated_and_an_excerpt_is_refused(evaluat
     )
     shutil.rmtree(tmp_path / "data" / "train" / "blue")
     assert "none of the 120 readable images" in evaluated(tmp_path / "data", head_model)
+
+
+def test_no_other_heads_figures_are_credited_to_a_bundle(evaluated, blots, head_model, tiny_backbone, tmp_path):
+    swapped = shutil.copytree(blots, tmp_path / "swapped")
+    for old, new in ("red", "spare"), ("green", "red"), ("spare", "green"):
+        (swapped / old).rename(swapped / new)
+    train_tiny(swapped, tmp_path / "wrong", *tiny_backbone, recipe="pretrained")
+    assert "of other images, labels or subjects" in evaluated(blots, tmp_path / "wrong")
+    assert "of other images, labels or subjects" in evaluated(blots, head_model, "--set", "data.subject=none")
+    new = class_folders(tmp_path / "new", {"red": 5, "green": 5, "blue": 5}, first_seed=500)
+    package.calibrate(new, tmp_path / "tuned", model=head_model)
+    assert "calibrated again" in evaluated(blots, tmp_path / "tuned")
+    trained_on = class_folders(tmp_path / "old", {"red": 5})
+    assert "by another method" in evaluated(trained_on, RELEASED / "2-pretrained")
+
+
+def test_a_bundle_that_cannot_tell_what_it_has_seen_says_so(howsure, blots, blot_model, tmp_path):
+    for model, says in (RELEASED / "1-resnet", True), (blot_model, False):
+        headline = howsure("evaluate", "--model", model, "--data", blots, "--out", tmp_path)[1].splitlines()[0]
+        assert ["cannot tell which" in text for text in (headline, (tmp_path / "report.html").read_text())] == [
+            says
+        ] * 2
+
+
+def test_each_image_has_a_row_with_the_answer_that_predict_gives(evaluated, head_model, tmp_path):
+    evaluated(class_folders(tmp_path / "data", {"red": 4, "blue": 3}, first_seed=400), head_model)
+    rows, classifier = list(csv.DictReader((tmp_path / "out" / "predictions.csv").open())), package.load(head_model)
+    assert sorted(row["label"] for row in rows) == ["blue"] * 3 + ["red"] * 4
+    for row in rows:
+        answer = classifier.predict(row["file"])
+        assert (row["verdict"], row["answer"]) == (answer.verdict, answer.top[0].label)
+        assert [float(row[entry.label]) for entry in answer.top] == pytest.approx(
+            [e.probability for e in answer.top], abs=2e-3
+        )
+
+
+def test_two_models_are_compared_on_what_neither_has_seen(howsure, head_model, tiny_backbone, tmp_path):
+    theirs = class_folders(tmp_path / "theirs", {"green": 6, "red": 6, "blue": 6}, first_seed=400)  # two are swapped
+    train_tiny(theirs, tmp_path / "other", *tiny_backbone, recipe="pretrained")
+    data = class_folders(tmp_path / "data", {"red": 16, "green": 16, "blue": 16}, first_seed=400)
+    options = ["--data", data, "--out", tmp_path / "out", "--model", head_model, "--against"]
+    output = howsure("evaluate", *options, tmp_path / "other")[1]
+    assert re.search(r"Better than other: \+66.67 points .* 100.0% against 33.3% on 30 images", output)
+    assert "No clear difference" in howsure("evaluate", *options, head_model)[1]
+
+
+def test_intervals_count_the_subjects_that_are_named_or_look_alike(evaluated, head_model, tmp_path):
+    summary = evaluated(bursts(tmp_path / "data", {"red": 4, "green": 4}, 6, first_seed=400), head_model)
+    assert (summary["images"] > 40, summary["subjects"], summary["top1"]["low"] < 0.7) == (True, 8, True)
+    assert evaluated(tmp_path / "data", head_model, "--set", "data.subject=none")["subjects"] == summary["images"]
 
 
 def test_the_report_stands_alone_and_keeps_names_as_text(evaluated, odd_model, tmp_path):

@@ -15,6 +15,14 @@ def synthetic_outliers(images: Tensor) -> Tensor:
     return torch.cat(made).clamp(0, 1)
 
 
+def abstract_pictures(count: int, side: int) -> Tensor:
+    """(count, side, side, 3) bytes that owe nothing to any photo, and are the same in every run."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        made = torch.cat([_shapes(torch.zeros(1, 3, side, side)) for _ in range(count)])
+    return (255 * made).byte().permute(0, 2, 3, 1)
+
+
 def _between(low: int, high: int) -> int:
     return int(torch.randint(low, high + 1, ()))
 

@@ -1,37 +1,34 @@
-"""From a training set to a bundle with a network from scratch. Starting it again resumes it."""
+"""From a training set to a network from scratch and its held-out scores. Starting it again resumes it."""
 
 from pathlib import Path
 
 import torch
 
-from model.bundle.schema import Metadata, Origin
-from model.bundle.storage import Bundle, round_as_stored
-from model.device import serving_dtype, training_dtype
+from model.bundle.schema import Origin
+from model.bundle.storage import round_as_stored
+from model.device import training_dtype
 from model.errors import UserError
-from model.prediction import judge
-from model.scorer import Runner, Scorer
-from training.calibration.fitting import calibrate, held_out_figures
-from training.calibration.none_of_these import Outliers
-from training.data.audit import Audit, audit
+from model.scorer import Runner
 from training.data.splits import load_pixels, split
 from training.data.training_set import TrainingSet
 from training.distributed import Process
-from training.evaluation.scoring import score_rows
+from training.learned import Learned, Model
 from training.progress import Progress
 from training.recipe import Recipe
+from training.scoring import score_rows
 from training.scratch.checkpoint import RunState
 from training.scratch.loop import fit_network
 from training.scratch.ood_training import fit_ood_network
 
 
-def make_from_scratch(
+def train_network(
     images: TrainingSet,
     recipe: Recipe,
     checkpoint: Path,
     earlier: RunState | None,
     process: Process,
     progress: Progress,
-) -> tuple[Bundle, Audit] | None:
+) -> Learned | None:
     """None in all processes but the main one."""
     splits, device = split(images, recipe), process.device
     source = splits.origin(recipe)
@@ -53,13 +50,7 @@ def make_from_scratch(
     torch.manual_seed(recipe.seed)
     round_as_stored(network)
     ood_score, far = fit_ood_network(Runner(network, 1, device, training_dtype(device)), network.widths, data, progress)
-    scorer = Scorer(network, ood_score, recipe.answers.views, device, serving_dtype(device))
-    scores, others = (
-        score_rows(scorer, rows, recipe.preprocessing, "Calibrating", progress).averaged()
-        for rows in (splits.held_out, splits.unrelated_held_out)
-    )
-    outliers, labels = Outliers.of(far, others.familiarity.numpy()), data.held_out.labels
-    calibration = calibrate(scores, labels, images.class_counts(), outliers, recipe.answers)
+    model = Model(network, ood_score, recipe.preprocessing, images.classes, look_alikes=False)
     origin = Origin(
         recipe=recipe.model_dump(mode="json"),
         seed=recipe.seed,
@@ -69,13 +60,14 @@ def make_from_scratch(
         parameters=sum(parameter.numel() for parameter in network.parameters()),
         hardware=hardware,
     )
-    metadata = Metadata(
+    return Learned(
+        model=model,
         architecture=recipe.network,
-        classes=images.classes,
-        preprocessing=recipe.preprocessing,
-        calibration=calibration,
-        held_out=held_out_figures(scores, labels, calibration),
         origin=origin,
+        rows=images.train + images.val,
+        trained=splits.train + splits.unrelated,
+        held_out=score_rows(model, splits.held_out, device, progress),
+        val=[],
+        unrelated=splits.unrelated_held_out,
+        far=far,
     )
-    findings = audit(images.manifest, images.classes, splits.held_out, judge(scores, calibration))
-    return Bundle(metadata, network, ood_score, splits.seen()), findings

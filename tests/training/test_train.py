@@ -7,7 +7,7 @@ import time
 import pytest
 import torch
 
-from model.bundle.storage import METADATA_FILE, WEIGHTS_FILE, load_bundle
+from model.bundle.storage import METADATA_FILE, SEEN_FILE, WEIGHTS_FILE, load_bundle
 from model.classifier import Classifier
 from model.errors import UserError
 from tests.pictures import CAT, blot, class_folders
@@ -129,7 +129,7 @@ def test_two_processes_write_one_bundle_from_a_folder_with_its_own_model_py(blot
     focused = ["--set", "epochs=6", "--set", "polish={share=0.3,focus=0.5}"]
     subprocess.run([*torchrun, *meeting, *arguments, *focused], cwd=tmp_path, check=True, timeout=300)
     metadata = load_bundle(tmp_path / "out").metadata
-    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == [METADATA_FILE, WEIGHTS_FILE]
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == [METADATA_FILE, SEEN_FILE, WEIGHTS_FILE]
     assert "2 processes" in metadata.origin.hardware
     assert metadata.held_out.accuracy > 0.9
 
@@ -143,17 +143,18 @@ from training.data.training_set import load_training_set
 from training.distributed import joined
 from training.progress import Progress
 from training.recipe import load_recipe
-from training.run import train
+from training.settings import parse_settings
+from training.train import train
 from training.scratch.checkpoint import RunState
 from training.scratch.loop import fit_network
 source, out, *backbone = sys.argv[1:]
-recipe, quiet = load_recipe("quick", ["network.widths=[8]", "epochs=2", "batch_size=16"]), Progress()
+recipe, quiet = load_recipe("quick", {"network.widths": [8], "epochs": 2, "batch_size": 16}), Progress()
 images = load_training_set(source, None, recipe, quiet)
 data = load_pixels(split(images, recipe), images.classes, recipe.preprocessing, quiet)
 with joined(torch.device("cpu")) as process:
     network, _ = fit_network(RunState(recipe=recipe, fingerprint="", curve=[]), data, Path(out, "c"), process, quiet)
     save_file({name: p.detach().contiguous() for name, p in network.named_parameters()}, f"{out}/{process.rank}")
-    train(load_recipe("pretrained", backbone), source, Path(out, "head"), None, process, quiet)
+    train(load_recipe("pretrained", parse_settings(backbone)), source, Path(out, "head"), process, quiet)
 """
 
 

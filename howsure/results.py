@@ -1,0 +1,60 @@
+"""What the Python API returns. Each prints as its command's closing words."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+
+from howsure.reports.audit import write_audit
+from howsure.reports.markup import REPORT_FILE
+from model.bundle.storage import Bundle
+from model.classifier import Classifier
+from model.text import printable
+from training.closing_words import closing_words
+from training.data.audit import Audit, Finding
+from training.data.sources import source_name
+
+
+@dataclass(frozen=True, repr=False)
+class Audited:
+    audit: Audit
+    folder: Path
+    failure: str | None = None  # why no report was written
+
+    @classmethod
+    def written(cls, folder: Path, audit: Audit, source: str) -> Self:
+        write_audit(audit, source_name(source), folder)
+        return cls(audit, folder)
+
+    @classmethod
+    def beside(cls, bundle: Path, audit: Audit, source: str) -> Self:
+        """Not inside, as the report shows photos and bundles get published."""
+        folder = Path(f"{bundle.resolve() if bundle.name in ('', '..') else bundle}-audit")
+        try:
+            return cls.written(folder, audit, source)
+        except OSError as error:
+            return cls(audit, folder, error.strerror)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.audit.findings
+
+    def __repr__(self) -> str:
+        if self.failure:
+            return f"The audit could not be written to {printable(str(self.folder))}: {self.failure}"
+        listed = ", ".join(f"{count:,} {kind}" for kind, count in Counter(f.kind for f in self.findings).items())
+        return f"Audit findings: {listed or 'none'}. Wrote {printable(str(self.folder / REPORT_FILE))}"
+
+
+class Trained(Classifier):
+    """A classifier that has just been written. Its figures are in `metadata`."""
+
+    def __init__(self, bundle: Bundle, device: torch.device, folder: Path, audited: Audited | None = None) -> None:
+        super().__init__(bundle, device)
+        self.folder, self.audited = folder, audited
+
+    def __repr__(self) -> str:
+        words = closing_words(self.metadata, self.audited.audit if self.audited else None)
+        return "\n".join([*words, *[repr(self.audited)] * bool(self.audited), f"Wrote {printable(str(self.folder))}"])

@@ -1,0 +1,101 @@
+"""What `train` tells, and which images may choose anything."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+import howsure as package
+from tests.pictures import blot, bursts, class_folders
+from tests.running import TINY, as_options, train_tiny
+from training.settings import parse_settings
+
+COLOURS = {"red": 12, "green": 12, "blue": 12}
+SWAPPED = {"green": 12, "blue": 12, "red": 12}
+
+
+@pytest.fixture
+def head(tiny_backbone, tmp_path):
+    def trained(data, out="out", *settings):
+        return package.train(data, tmp_path / out, settings=parse_settings([*tiny_backbone, *settings]))
+
+    return trained
+
+
+def test_bursts_with_meaningless_labels_are_told_as_guessing(head, tmp_path):
+    said = str(head(bursts(tmp_path / "data", {"a": 10, "b": 10, "c": 10}, 6, kinds=0)))
+    told = json.loads((tmp_path / "out" / "bundle.json").read_text())["held_out"]["top1"]
+    assert told["low"] < 1 / 3 < told["high"] < 0.7 and "no better than guessing" in said
+    assert (
+        float(re.search(r"180 photos of \d\d subjects.*same subjects, as a fixed camera takes: ([\d.]+)%", said)[1])
+        > 80
+    )
+
+
+def test_a_good_model_is_not_called_a_guess(head, blots):
+    said = str(head(blots)).splitlines()[0]
+    assert "160 photos of" in said and "guessing" not in said and "same subjects" not in said
+
+
+@pytest.mark.parametrize("frames", [1, 9])
+def test_one_scene_a_class_trains_and_claims_nothing(head, tmp_path, frames):
+    trained = head(bursts(tmp_path / "data", {"red": 1, "green": 1}, frames))
+    answer, said = trained.predict(next((tmp_path / "data" / "green").iterdir())), str(trained)
+    assert (answer.top[0].label, answer.verdict, answer.top[0].probability < 0.9) == ("green", "uncertain", True)
+    assert (trained.metadata.held_out.top1, trained.metadata.calibration.coverage) == (None, 0)
+    assert "New subjects: not measured" in said and ("red (9 photos of 1 subject)" in said) == (frames > 1)
+
+
+def test_a_class_that_cannot_be_measured_is_named_and_left_out_of_the_figure(head, tmp_path):
+    trained = head(class_folders(tmp_path / "data", {"red": 20, "green": 20, "blue": 2}))
+    assert (trained.metadata.held_out.count, "Not measured, and left out of that: blue." in str(trained)) == (40, True)
+
+
+@pytest.mark.parametrize("recipe", ["pretrained", "quick"])
+def test_a_test_split_leads_and_chooses_nothing(howsure, tiny_backbone, tmp_path, recipe):
+    options, bundles = as_options(tiny_backbone if recipe == "pretrained" else [*TINY, "epochs=12"]), []
+    class_folders(tmp_path / "data" / "train", dict.fromkeys(COLOURS, 30))
+    for name, classes in ("right", COLOURS), ("wrong", SWAPPED):
+        shutil.rmtree(tmp_path / "data" / "test", ignore_errors=True)
+        class_folders(tmp_path / "data" / "test", classes, first_seed=500)
+        output = howsure("train", recipe, "--data", tmp_path / "data", "--out", tmp_path / name, *options)[1]
+        bundles.append(package.load(tmp_path / name).metadata)
+        assert output.startswith(f"Your test split: top-1 {bundles[-1].test.top1.as_share()} on 36 images")
+        assert ("howsure calibrate" in output) == (name == "wrong")
+    right, wrong = bundles
+    assert (right.calibration, right.held_out) == (wrong.calibration, wrong.held_out)
+    assert wrong.test.top1.value < 0.1 < 0.9 < right.test.top1.value
+
+
+@pytest.mark.parametrize("size", [2, 12])
+def test_a_val_split_never_trains_and_calibrates_where_it_is_large(head, tmp_path, size):
+    alone = head(class_folders(tmp_path / "data" / "train", COLOURS), "alone")
+    class_folders(tmp_path / "data" / "val", dict.fromkeys(SWAPPED, size), first_seed=500)
+    beside = head(tmp_path / "data")
+    assert beside.scorer.network.classify.weight.equal(alone.scorer.network.classify.weight)
+    assert (beside.metadata.val.top1.value, beside.metadata.val.images) == (0, 3 * size)
+    assert (beside.predict(blot(0, 900)).top[0].probability < 0.6) == (size == 12)
+
+
+def test_from_scratch_a_named_subject_is_wholly_on_one_side(tmp_path):
+    data = bursts(tmp_path / "data", {"a": 12, "b": 12}, 6, kinds=0)
+    bundle = train_tiny(data, tmp_path / "out", "epochs=1", r"data.subject=(\d+)-\d+[.]png", "data.near_copies=false")
+    held_out, trained = bundle.metadata.held_out, bundle.metadata.origin.data.train_images
+    assert (held_out.subjects, held_out.count % 6, trained % 6) == ([12, 12], 0, 0)
+    assert held_out.top1.high - held_out.top1.low > 0.35
+
+
+def test_an_audit_reports_where_a_class_is_tiny_or_unreadable(tiny_backbone, tmp_path):
+    data = class_folders(tmp_path / "data", {"red": 9, "green": 1, "blue": 0})
+    (data / "blue" / "broken.jpg").write_bytes(b"\xff\xd8\xff")
+    found = package.audit(data, tmp_path / "out", settings=parse_settings(tiny_backbone))
+    assert "unreadable" in {finding.kind for finding in found.findings} and (tmp_path / "out" / "report.html").exists()
+
+
+def test_a_home_folder_that_the_shell_left_alone_is_expanded(howsure, blots, tiny_backbone, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    assert howsure("train", "--data", blots, "--out", "~/run", *as_options(tiny_backbone))[0] == 0
+    assert howsure("deploy", "a/b", "--model", "~/run", "--stage", "~/space")[0] == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]

@@ -1,0 +1,91 @@
+"""95% intervals that count subjects. Where none would cover, a figure goes without."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from model.record import Record
+from model.uncertainty import Estimate
+from training.calibration.held_out import BINS, Flags, Floats, Integers, bin_of
+from training.calibration.unseen import effective_count
+
+RESAMPLES = 500
+ENOUGH = 10  # subjects that are right, and as many that are wrong. With fewer, resamples hardly vary.
+
+
+class Figure(Record):
+    """As `Estimate`, but the interval may be lacking."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def can_resample(correct: Flags, subjects: Integers) -> bool:
+    return min(correct.mean(), 1 - correct.mean()) * effective_count(subjects) >= ENOUGH
+
+
+def bootstrap(
+    figures: Callable[[Floats], Mapping[str, float]], subjects: Integers, resample: bool
+) -> dict[str, Figure]:
+    """`figures` takes a weight for each image: ones for the values, and its subject's draws for the intervals."""
+    values = figures(np.ones(len(subjects)))
+    if not resample:
+        return {name: Figure(value=value) for name, value in values.items()}
+    generator, (distinct, place) = np.random.default_rng(0), np.unique(subjects, return_inverse=True)
+    draws = [list(figures(_draws(generator, len(distinct))[place]).values()) for _ in range(RESAMPLES)]
+    return {
+        name: Figure(value=value, low=low, high=high) if low < high else Figure(value=value)
+        for (name, value), (low, high) in zip(values.items(), np.percentile(draws, [2.5, 97.5], axis=0).T, strict=True)
+    }
+
+
+def _draws(generator: np.random.Generator, count: int) -> Floats:
+    return np.bincount(generator.integers(count, size=count), minlength=count).astype(float)
+
+
+def calibration_error(
+    confidence: Floats, correct: Flags, subjects: Integers, weights: Floats | None = None
+) -> Estimate:
+    """Top-label ECE over equal-width bins.
+
+    Chance only ever adds to ECE, so resampling would lift its whole interval. But it differs from the true error by no
+    more than the bins' chance deviations together, and the interval is the value give or take a high bound on those.
+    """
+    weights = np.full(len(correct), 1 / len(correct)) if weights is None else weights / weights.sum()
+    place = bin_of(confidence)
+    mass, right, claimed = (np.bincount(place, weights * x, BINS) for x in (1, correct, confidence))
+    cells, cell = np.unique(subjects * BINS + place, return_inverse=True)
+    squares = np.bincount(cells % BINS, np.bincount(cell, weights) ** 2, BINS)
+    mass, right, claimed, squares = (x[mass > 0] for x in (mass, right, claimed, squares))
+    count = mass**2 / squares
+    accuracy = (right / mass * count + 1) / (count + 2)
+    variances = squares * accuracy * (1 - accuracy)
+    reach = np.sqrt(variances * 2 / math.pi).sum() + 2 * math.sqrt(variances.sum() * (1 - 2 / math.pi))
+    value = float(np.abs(right - claimed).sum())
+    return Estimate(value=value, low=max(0, value - reach), high=min(1, value + reach))
+
+
+def paired_difference(gains: Sequence[Floats], subjects: Sequence[Integers], same_images: bool) -> Estimate:
+    """A seed's `gains` are 1 where only the first model is right, -1 where only the second is, and otherwise 0.
+
+    Seeds and subjects are both resampled. A made-up subject that is won and one that is lost keep a few disagreements
+    from looking certain. A folder with no test split gives each seed images of its own, and those are resampled apart.
+    """
+    generator, totals = np.random.default_rng(0), []
+    for gain, numbers in zip(gains, subjects, strict=True):
+        place = np.unique(numbers, return_inverse=True)[1]
+        size = len(place) / effective_count(place)
+        totals.append(np.array([[*np.bincount(place, gain), size, -size], [*np.bincount(place), size, size]]))
+
+    def resampled() -> float:
+        draws = [_draws(generator, sums.shape[1]) for sums in (totals[:1] if same_images else totals)]
+        means = [np.divide(*sums @ draws[0 if same_images else seed]) for seed, sums in enumerate(totals)]
+        return float(np.average(means, weights=_draws(generator, len(means))))
+
+    value, (low, high) = (
+        np.mean([gain.mean() for gain in gains]),
+        np.percentile([resampled() for _ in range(4 * RESAMPLES)], [2.5, 97.5]),
+    )
+    return Estimate(value=value, low=min(low, value), high=max(high, value))

@@ -1,0 +1,143 @@
+"""Fitting a head and its OOD score, and scoring each image by one that never saw its subject.
+
+These are pure functions of embeddings, labels and subjects.
+"""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from model.networks.ood_score import NearestClass
+from model.networks.pretrained import Head, PretrainedSpec
+from model.scorer import Scores
+from training.calibration.unseen import MIN_SUBJECTS, subject_shares, subjects_by_class
+from training.pretrained.look_alikes import Kinship, find_subjects
+from training.pretrained.ridge import BLOCK, fit_ridge
+
+PENALTY = 2e-4  # on the mean squared error, for features whose variances add up to 1
+RANDOM_FEATURES, MANY = 2048, 1000  # they help only from about that many images
+FEW = 300  # images, up to which there are ten folds. Five then lose as little, and take half the time.
+GROUPED = 0.9  # with fewer subjects than this share of the pictures, known subjects get a figure of their own
+SIGNS = torch.tensor([0, 1, 1, 1])  # those that the OOD score adds up, each at the same spread
+
+
+class FittedHead(NamedTuple):
+    spec: PretrainedSpec
+    head: Head
+    ood_score: NearestClass
+    subjects: Tensor  # with the look-alikes that were found
+    scores: Scores  # each image's, from a head that lacks its subject, or where the class cannot spare that, its copies
+    same_subjects: Tensor | None  # logits from heads that lack only its copies, where that is another thing
+
+
+def fit_head(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, known: Kinship, look_alikes: bool) -> FittedHead:
+    """The rows must come in a random order."""
+    spec = spec.model_copy(
+        update={"random_features": RANDOM_FEATURES * (len(labels) >= MANY), "ood_weights": tuple(SIGNS.tolist())}
+    )
+    copies, subjects = known.copies, subjects_among(spec, embeddings, labels, known) if look_alikes else known.subjects
+    weights, everything = subject_shares(labels, copies).float(), torch.arange(len(labels))
+
+    def out_of_fold(units: Tensor, count: int, found: Tensor) -> Tensor:
+        """`found`, with new outputs for the rows that can be left out."""
+        folds, found = deal_folds(labels, units, count), found.clone()
+        for fold in folds[folds >= 0].unique():
+            fitted = _fit(spec, embeddings, labels, weights, everything[folds != fold])
+            found[folds == fold] = _outputs(embeddings, everything[folds == fold], *fitted)
+        return found
+
+    head, ood_score = _fit(spec, embeddings, labels, weights, everything)
+    outputs, classes, same = _outputs(embeddings, everything, head, ood_score), len(head.bias), None
+    if len(subjects.unique()) < GROUPED * len(copies.unique()):
+        same = (outputs := out_of_fold(copies, 3, outputs))[:, :classes]
+    logits, signs = out_of_fold(subjects, 10 if len(labels) <= FEW else 5, outputs).split([classes, len(SIGNS)], 1)
+    ood_score.weights = tuple((of_signs := SIGNS / (signs.std(0) + 1e-4)).tolist())
+    spec = spec.model_copy(update={"ood_weights": ood_score.weights})
+    return FittedHead(spec, head, ood_score, subjects, Scores(logits, signs @ of_signs), same)
+
+
+def subjects_among(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, known: Kinship) -> Tensor:
+    rows, zeros = torch.arange(len(labels)), torch.zeros_like(labels)
+    (centre,), variance = _moments(embeddings, rows, zeros, torch.full((len(rows),), 1 / len(rows)))
+    scale = _standardising(spec, variance)
+    return find_subjects(lambda chosen: (embeddings[chosen] - centre).mul_(scale), labels, known)
+
+
+def scores_of(embeddings: Tensor, head: Head, ood_score: NearestClass) -> Scores:
+    logits, signs = _outputs(embeddings, torch.arange(len(embeddings)), head, ood_score).split(
+        [len(head.bias), len(SIGNS)], 1
+    )
+    return Scores(logits, signs @ signs.new_tensor(ood_score.weights))
+
+
+def _outputs(embeddings: Tensor, rows: Tensor, head: Head, ood_score: NearestClass) -> Tensor:
+    """The logits, and beside them the OOD score's signs."""
+    blocks = (embeddings[part].float() for part in rows.split(BLOCK))
+    return torch.cat([torch.cat([logits := head(block), ood_score.signs(block, logits)], 1) for block in blocks])
+
+
+def deal_folds(labels: Tensor, units: Tensor, count: int) -> Tensor:
+    """Each row's fold, or -1 where its class has too few units to spare one.
+
+    A unit goes to the fold that has least of its classes so far, so a fold takes about the same share of every class.
+    """
+    sizes = subjects_by_class(labels, units, int(labels.max()) + 1)
+    spared, classes_of = sizes[labels] >= MIN_SUBJECTS, defaultdict(set)
+    for unit, label in zip(units[spared].tolist(), labels[spared].tolist(), strict=True):
+        classes_of[unit].add(label)
+    taken, steps, fold_of = np.zeros((len(sizes), count)), 1 / sizes.numpy(), {}
+    for unit, own in zip(classes_of, map(list, classes_of.values()), strict=True):
+        fold_of[unit] = fold = int(taken[own].max(0).argmin())
+        taken[own, fold] += steps[own]
+    return torch.tensor([fold_of.get(unit, -1) for unit in units.tolist()]).where(spared, -1)
+
+
+def _fit(
+    spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, weights: Tensor, rows: Tensor
+) -> tuple[Head, NearestClass]:
+    """On `rows`, with every class weighing the same."""
+    classes, labels, weights = int(labels.max()) + 1, labels[rows], weights[rows]
+    weights = weights / labels.bincount(weights)[labels] / classes
+    means, variance = _moments(embeddings, rows, labels, weights)
+    # A value counts for more the less of its variance lies within the classes, as in Fisher's discriminant.
+    telling = variance / (1.1 * variance - means.var(0, correction=0) + 1e-12)
+    scale = _standardising(spec, variance) * telling
+    head, ood_score = Head(len(variance), spec.random_features, classes), NearestClass(spec, classes)
+    head.centre, head.scale = means.mean(0), scale / (scale.square() @ variance + 1e-12).sqrt()
+    if spec.random_features:
+        generator = torch.Generator().manual_seed(0)
+        head.frequencies = torch.randn(head.frequencies.shape, generator=generator).half().float()  # as it is stored
+        head.phases.uniform_(0, 2 * torch.pi, generator=generator)
+    head.weight, head.bias = fit_ridge(
+        lambda part: head.expand(embeddings[rows[part]]), len(head.weight), labels, weights, PENALTY
+    )
+    ood_score.centres, ood_score.means, ood_score.scale = (
+        means,
+        means[:, -spec.last_width :].clone(),
+        head.scale.clone(),
+    )
+    return head, ood_score
+
+
+def _moments(embeddings: Tensor, rows: Tensor, labels: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Each class's mean, and the variance of all."""
+    origin = embeddings[rows[0]].float()  # near the mean, so that the squares lose no precision
+    sums, squares = torch.zeros(int(labels.max()) + 1, len(origin)), torch.zeros_like(origin)
+    for part in torch.arange(len(rows)).split(BLOCK):
+        block = embeddings[rows[part]] - origin
+        sums.addmm_(functional.one_hot(labels[part], len(sums)).T * weights[part], block)
+        squares += weights[part] @ block.square_()
+    return origin + sums / labels.bincount(weights)[:, None], (squares - sums.sum(0).square()).relu()
+
+
+def _standardising(spec: PretrainedSpec, variance: Tensor) -> Tensor:
+    """Every pooling gets the same share of the variance. Its values are evened out, but not a histogram's bins."""
+    scales, each = [], Counter(part.pooling for part in spec.parts)
+    for part, own in zip(spec.parts, variance.split(spec.widths), strict=True):
+        evened = torch.ones_like(own) if part.pooling == "colour" else 1 / (own + 0.01 * own.mean() + 1e-12)
+        scales.append((evened / (evened @ own * each[part.pooling] * len(each) + 1e-5)).sqrt())
+    return torch.cat(scales)

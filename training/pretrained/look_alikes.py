@@ -1,0 +1,92 @@
+"""Finding subjects from embeddings: bursts, frames of a video, augmented copies and one thing shot several times."""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from training.data.manifest import Row, hashes_of, merged
+from training.data.near_copies import BIT_BYTES, connected
+
+BLOCK = 1024
+FLOOR = 0.4  # of the cosine between look-alikes
+STRANGERS = 0.25  # how many of its class an image would be linked to by chance
+ONE_SCENE, IN_SCENE = 1 / 3, 1 / 2  # squared distance to its own class's mean, over that to the nearest other's
+SAME_LAYOUT = 0.2  # the mean correlation between the hashes of one scene's frames; for other photos it is near 0
+
+
+class Kinship(NamedTuple):
+    """What is known of how images belong together, before they are embedded."""
+
+    copies: Tensor  # equal for near-copies
+    subjects: Tensor
+    layouts: Tensor  # (N, bits): the perceptual hashes
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Kinship":
+        copies, subjects = torch.tensor([(row.copy, row.subject) for row in rows]).T
+        return cls(copies, subjects, torch.from_numpy(np.unpackbits(hashes_of(rows)[:, :BIT_BYTES], axis=1)))
+
+
+def find_subjects(features: Callable[[Tensor], Tensor], labels: Tensor, known: Kinship) -> Tensor:
+    """The known subjects, merged where their images look alike. Each gets the lowest of the numbers that it had.
+
+    `features` takes row numbers. Two images of a class look alike where they differ from its mean in the same way, more
+    than images of different classes ever do. A class that is mostly one scene has that scene as its mean. It is told by
+    how closely its images lie around that, and from a class that is merely easy by their all having one layout.
+    """
+    labels, named = labels.unique(return_inverse=True)[1], known.subjects
+    members = labels.argsort(stable=True).split(labels.bincount().tolist())
+    means = torch.stack(
+        [sum(features(part).sum(0) for part in rows.split(BLOCK)) / torch.tensor(len(rows)) for rows in members]
+    )
+
+    def directions(rows: Tensor) -> Tensor:
+        return functional.normalize(features(rows) - means[labels[rows]])
+
+    sample = torch.arange(len(labels))[:: 1 + len(labels) // BLOCK]
+    seen = directions(sample)
+    strangers = (seen @ seen.T)[labels[sample, None] < labels[sample]].numpy()
+    limits = (
+        np.quantile(strangers, [1 - STRANGERS / len(rows) for rows in members])
+        if len(strangers)
+        else [0] * len(members)
+    )
+    alike = torch.arange(len(labels))
+    for label, (rows, limit) in enumerate(zip(members, limits, strict=True)):
+        numbers = _linked(directions, rows, max(FLOOR, limit))
+        if len(members) > 1 and len(rows) > 2 and _agreement(known.layouts[rows]) > SAME_LAYOUT:
+            distances = torch.cat([torch.cdist(features(part), means).square() for part in rows.split(BLOCK)])
+            own = distances[:, label] * len(rows) / (len(rows) - 1)
+            ratio = own / distances.index_fill(1, torch.tensor(label), torch.inf).amin(1)
+            if ratio.median() < ONE_SCENE:
+                numbers = merged(numbers, np.where(ratio < IN_SCENE, -1, np.arange(len(rows))))
+        alike[rows] = len(labels) * label + torch.as_tensor(numbers).long()
+    # A named subject with several classes, such as one person's hand, would chain all the others to it.
+    subjects, place = named.unique(return_inverse=True)
+    spans = ((place * len(members) + labels).unique() // len(members)).bincount()[place] > 1
+    found = torch.as_tensor(merged(named, torch.where(spans, -1 - place, alike))).long()
+    return subjects.new_zeros(len(labels)).scatter_reduce(0, found, named, "amin", include_self=False)[found]
+
+
+def _agreement(bits: Tensor) -> float:
+    """The mean correlation over all pairs."""
+    return float(((2 * bits.float() - 1).sum(0).square().mean() - len(bits)) / (len(bits) * (len(bits) - 1)))
+
+
+def _linked(directions: Callable[[Tensor], Tensor], rows: Tensor, limit: float) -> np.ndarray:
+    """A number for each connected group. One block of pairs is in memory at a time."""
+    numbers, places = np.arange(len(rows)), torch.arange(len(rows)).split(BLOCK)
+    blocks = [directions(rows[part]).half() for part in places]
+    for a, b in combinations_with_replacement(range(len(places)), 2):
+        one, other = numbers[places[a].numpy()], numbers[places[b].numpy()]
+        if len({*one, *other}) > 1:
+            first, second = np.nonzero(
+                (blocks[a].float() @ blocks[b].float().T > limit).numpy() & (one[:, None] != other)
+            )
+            numbers = connected(one[first], other[second], len(rows))[numbers]
+    return numbers

@@ -1,0 +1,104 @@
+"""From a training set to a head on a pretrained backbone. Every image trains, and is scored out of fold."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from model.bundle.schema import DataOrigin, Origin
+from model.device import serving_dtype
+from model.networks.pretrained import PretrainedNetwork
+from model.text import counted
+from training.calibration.unseen import measurable
+from training.data.manifest import Row, by, counted_once
+from training.data.training_set import TrainingSet, fingerprint, labels_of
+from training.distributed import Process
+from training.learned import Learned, Model, Scored
+from training.pretrained.embeddings import embeddings_of, far_embeddings
+from training.pretrained.fetching import load_backbone
+from training.pretrained.head import fit_head, scores_of
+from training.pretrained.look_alikes import Kinship
+from training.progress import Progress
+from training.recipe import Labels, PretrainedRecipe
+
+METHOD = 1  # raise it when the same embeddings would give another head or other folds
+
+
+def train_head(images: TrainingSet, recipe: PretrainedRecipe, process: Process, progress: Progress) -> Learned | None:
+    """None in all processes but the main one."""
+    started = time.perf_counter()
+    process.agree((recipe, identity_of(images.train, recipe.seed, recipe.data)), "recipe and images")
+    hardware = process.describe(serving_dtype(process.device))
+    progress.note(f"{counted(len(images.train), 'image')} on the backbone {recipe.backbone}; {hardware}")
+    network, recipe = backbone_for(recipe, progress)
+    embeddings = embeddings_of(images.train, network, recipe.preprocessing, process, progress)
+    if not process.is_main:
+        return None
+    far = far_embeddings(network, recipe.preprocessing, process.device, progress)
+    with progress.task("Fitting the head", 1):
+        learned = learn_head(images, recipe, network, embeddings, far)
+    cost = {"seconds": round(time.perf_counter() - started, 1), "hardware": hardware}
+    return dataclasses.replace(learned, origin=learned.origin.model_copy(update=cost))
+
+
+def backbone_for(recipe: PretrainedRecipe, progress: Progress) -> tuple[PretrainedNetwork, PretrainedRecipe]:
+    """And the recipe with the image size that it really takes."""
+    network, size = load_backbone(recipe.backbone, recipe.image_size)
+    if size != recipe.image_size:
+        progress.note(f"image_size {recipe.image_size} does not suit this backbone's patches, so it is {size}")
+    return network, recipe.model_copy(update={"image_size": size})
+
+
+def learn_head(
+    images: TrainingSet, recipe: PretrainedRecipe, bare: PretrainedNetwork, embeddings: Tensor, far: Tensor
+) -> Learned:
+    """From the embeddings of `images.train` and those of `far_embeddings`. It reads no file."""
+    rows, classes, look_alikes = images.train, images.classes, recipe.data.finds_look_alikes
+    fitted = fit_head(bare.spec, embeddings, labels_of(rows, classes), Kinship.of(rows), look_alikes)
+    rows = [row._replace(subject=subject) for row, subject in zip(rows, fitted.subjects.tolist(), strict=True)]
+    network, same_subjects = PretrainedNetwork(fitted.spec, fitted.head, bare.backbone), None
+    if fitted.same_subjects is not None:
+        by_copy = [row._replace(subject=row.copy) for row in rows]
+        same = (
+            Scored(by_copy, fitted.scores._replace(logits=fitted.same_subjects).as_one_view())
+            .counted_once()
+            .unseen(classes)
+        )
+        same = same.where(measurable(same.labels.bincount())[same.labels])
+        same_subjects = same.top1() if len(same.labels) else None
+    origin = Origin(
+        # A backbone's folder is a local path, and bundles get published.
+        recipe=recipe.model_dump(mode="json") | {"backbone": fitted.spec.backbone.credit.partition(",")[0]},
+        seed=recipe.seed,
+        data=DataOrigin(
+            fingerprint=identity_of(images.train, recipe.seed, recipe.data),
+            train_images=len(rows),
+            held_out_images=len(counted_once(rows)),
+            unrelated_images=len(images.unrelated),
+            groups=recipe.data.groups,
+            near_copies=recipe.data.near_copies,
+        ),
+        curve=[],
+        seconds=0,
+        parameters=sum(parameter.numel() for parameter in network.parameters()) + fitted.head.weight.numel(),
+        hardware="",
+        method=METHOD,
+    )
+    return Learned(
+        model=Model(network, fitted.ood_score, recipe.preprocessing, classes, look_alikes),
+        architecture=fitted.spec,
+        origin=origin,
+        rows=rows,
+        trained=rows,
+        held_out=Scored(rows, fitted.scores.as_one_view()),
+        val=images.val,
+        unrelated=counted_once(images.unrelated),
+        far=scores_of(far, fitted.head, fitted.ood_score).familiarity.max().item(),
+        same_subjects=same_subjects,
+    )
+
+
+def identity_of(rows: Sequence[Row], seed: int, data: Labels) -> str:
+    """Of all that decides the folds: the pictures, their labels and their subjects."""
+    return fingerprint(seed, *by(rows, lambda row: row.subject).values(), *[[]] * data.finds_look_alikes)
