@@ -11,14 +11,16 @@ from training.data.manifest import Manifest, Reason, Row, best_copy, by
 from training.data.sources import File
 
 MAX_OWN_PROBABILITY = 0.1  # a label under this is doubted, if another class has most of the rest
+Kind = Literal["label", "outlier", "copy", "unreadable", "unlabelled", "mask"]
+KINDS: dict[Reason, Kind] = {Reason.UNREADABLE: "unreadable", Reason.UNLABELLED: "unlabelled", Reason.MASK: "mask"}
 
 
 class Finding(NamedTuple):
-    kind: Literal["label", "outlier", "copy", "unreadable"]
+    kind: Kind
     file: File
     detail: str
     label: str = ""
-    other: File | None = None  # what it is a copy of
+    other: File | None = None  # what it is a copy or a mask of
 
 
 class Subject(NamedTuple):
@@ -57,13 +59,13 @@ def audit(
             fits = f"{classes[answers[index]]} ({percent(chances[index])})"
             labels.append((own, Finding("label", row.file, f"looks like {fits}, not {row.label}", row.label)))
     ranked = [finding for found in (labels, outliers) for _, finding in sorted(found, key=lambda pair: pair[0])]
-    unreadable = [Finding("unreadable", f, detail) for f, why, detail in manifest.left_out if why == Reason.UNREADABLE]
+    unused = [Finding(KINDS[why], f, detail, "", other) for f, why, detail, other in manifest.left_out if why in KINDS]
     subjects = sorted(by(offered, lambda row: (row.label, row.subject)).values(), key=len, reverse=True)
     sizes = Counter(row.label for row in offered)
     return Audit(
-        images=len(labelled) + len(unreadable),
+        images=len(labelled) + sum(finding.kind != "unlabelled" for finding in unused),
         scored=len(scored),
-        findings=[*ranked, *unreadable, *_copies(labelled)],
+        findings=[*ranked, *unused, *_copies(labelled)],
         sizes=[sizes[name] for name in classes],
         subject_count=len({row.subject for row in offered}),
         subjects=[Subject(found[0].label, [row.file for row in found]) for found in subjects if len(found) > 1],

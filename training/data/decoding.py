@@ -40,6 +40,10 @@ class Identity(NamedTuple):
     def area(self) -> int:
         return self.width * self.height
 
+    def exactly(self) -> "Identity":
+        """With hashes that only the very same picture has."""
+        return self._replace(perceptual=exact_hash(self.digest), turned=exact_hash(self.digest) * TURNS)
+
 
 def identify(
     files: Sequence[File], preprocessing: Preprocessing, progress: Progress

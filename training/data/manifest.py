@@ -14,9 +14,11 @@ from torch import Tensor
 from model.bundle.storage import HASH_BYTES, Hashes
 from model.errors import UnreadableImage
 from model.images.preprocessing import Preprocessing
-from training.data.decoding import exact_hash, identify, pixel_batches
+from training.data.contents import MissingImage
+from training.data.decoding import identify, pixel_batches
 from training.data.layouts import Entry
-from training.data.near_copies import Numbers, connected, group_numbers
+from training.data.masks import masks_among
+from training.data.near_copies import Numbers, connected, group_numbers, turned_numbers
 from training.data.sources import File
 from training.progress import Progress
 
@@ -43,6 +45,7 @@ class Row(NamedTuple):
 class Reason(StrEnum):
     UNREADABLE = "unreadable"
     UNLABELLED = "unlabelled"
+    MASK = "mask"
     UNKNOWN_CLASS = "unknown_class"
     TWO_LABELS = "two_labels"
     OTHER_SPLIT = "copy_in_another_split"
@@ -53,6 +56,7 @@ class Reason(StrEnum):
 EXPLANATIONS = {
     Reason.UNREADABLE: "unreadable",
     Reason.UNLABELLED: "without a class",
+    Reason.MASK: "a mask of a photo",
     Reason.UNKNOWN_CLASS: "of a class that the model does not know",
     Reason.TWO_LABELS: "the same image under two labels",
     Reason.OTHER_SPLIT: "a copy of an image in another split, or of its subject",
@@ -65,6 +69,7 @@ class LeftOut(NamedTuple):
     file: File
     reason: Reason
     detail: str
+    other: File | None = None  # the photo of a mask
 
 
 @dataclass(frozen=True)
@@ -115,7 +120,9 @@ class Manifest:
         """Every unreadable file by name, and the first few of each other fault. To be seen or a copy is no fault."""
         for reason in (reason for reason in Reason if reason not in (Reason.SEEN, Reason.COPY)):
             items = [item for item in self.left_out if item.reason == reason]
-            named = items if reason == Reason.UNREADABLE else items[:NAMED]
+            named = items[:NAMED]
+            if reason == Reason.UNREADABLE:  # a table may list far more images than were fetched
+                named += [item for item in items[NAMED:] if not isinstance(item.file.content, MissingImage)]
             yield from (f"{item.file.name}: {item.detail}; left out" for item in named)
             if len(items) > len(named):
                 yield f"{len(items) - len(named):,} more left out: {EXPLANATIONS[reason]}"
@@ -136,19 +143,25 @@ def build_manifest(
         elif entry.label:
             left_out.append(LeftOut(entry.file, Reason.UNKNOWN_CLASS, f"the model has no class '{entry.label}'"))
         else:
-            left_out.append(LeftOut(entry.file, Reason.UNLABELLED, EXPLANATIONS[Reason.UNLABELLED]))
+            left_out.append(LeftOut(entry.file, Reason.UNLABELLED, entry.fault or EXPLANATIONS[Reason.UNLABELLED]))
     for entry, found in zip(wanted, identify([entry.file for entry in wanted], preprocessing, progress), strict=True):
         if isinstance(found, UnreadableImage):
             left_out.append(LeftOut(entry.file, Reason.UNREADABLE, str(found)))
         else:
-            readable.append((entry, found, found.perceptual if near_copies else exact_hash(found.digest)))
-    copies = group_numbers(_stacked(perceptual for _, _, perceptual in readable))
+            readable.append((entry, found if near_copies else found.exactly()))
+    masks = masks_among(readable)
+    left_out += [
+        LeftOut(readable[k][0].file, Reason.MASK, f"a mask of {photo.name}", photo) for k, photo in masks.items()
+    ]
+    readable = [image for k, image in enumerate(readable) if k not in masks]
+    copies = group_numbers(_stacked(found.perceptual for _, found in readable))
+    turned = turned_numbers(_stacked(found.turned for _, found in readable))
     first: dict[str, int] = {}
-    named = [first.setdefault(entry.subject, k) if entry.subject else k for k, (entry, _, _) in enumerate(readable)]
-    numbers = zip(copies.tolist(), merged(copies, named).tolist(), strict=True)
+    named = [first.setdefault(entry.subject, k) if entry.subject else k for k, (entry, _) in enumerate(readable)]
+    numbers = zip(copies.tolist(), merged(copies, turned, named).tolist(), strict=True)
     rows = (
-        Row(k, entry.file, entry.split, entry.label, found.digest, perceptual, found.area, *shared)
-        for k, ((entry, found, perceptual), shared) in enumerate(zip(readable, numbers, strict=True))
+        Row(k, entry.file, entry.split, entry.label, found.digest, found.perceptual, found.area, *shared)
+        for k, ((entry, found), shared) in enumerate(zip(readable, numbers, strict=True))
     )
     return Manifest(tuple(rows), tuple(left_out))
 

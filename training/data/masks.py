@@ -8,13 +8,14 @@ from pathlib import PurePosixPath
 from model.images.appearance import KEPT_SIDE
 from training.data.decoding import Identity
 from training.data.layouts import Entry
+from training.data.sources import File
 
 MAX_MASK_DETAIL, MIN_PHOTO_DETAIL = 0.1, 0.2  # apart, so that of two drawings neither is the other's photo
 MASK_FOLDER = re.compile(r"(?i)mask|segment|ground.?truth|annotation|^(gt|labels?)$")
 PHOTO_WORDS = frozenset({"img", "image", "photo"})
 
 
-def masks_among(images: Sequence[tuple[Entry, Identity]]) -> dict[int, Entry]:
+def masks_among(images: Sequence[tuple[Entry, Identity]]) -> dict[int, File]:
     """The photo of each image that is a few flat levels and has a photo's name and size."""
     flat = [number for number, (_, found) in enumerate(images) if found.detail <= MAX_MASK_DETAIL]
     photos, masks = defaultdict(list), {}
@@ -28,7 +29,7 @@ def masks_among(images: Sequence[tuple[Entry, Identity]]) -> dict[int, Entry]:
         label = None if MASK_FOLDER.search(entry.label) else entry.label
         namesakes = (photo for name in _within(_tokens(entry)) for photo in photos.get((entry.split, label, name), ()))
         if photo := next((other for other, its in namesakes if _same_size(found, its)), None):
-            masks[number] = photo
+            masks[number] = photo.file
     return masks
 
 

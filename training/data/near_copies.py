@@ -77,6 +77,12 @@ def connected(first: Numbers, second: Numbers, count: int) -> Numbers:
     return connected_components(coo_array((np.ones(len(first), bool), (first, second)), (count, count)), False)[1]
 
 
+def turned_numbers(poses: Hashes) -> Numbers:
+    """The same number for a picture and its mirrors and quarter turns, from `TURNS` hashes of each in a row."""
+    _, first, place = np.unique(group_numbers(poses), return_index=True, return_inverse=True)
+    return connected(np.arange(len(poses)) // TURNS, first[place] // TURNS, len(poses) // TURNS)
+
+
 def among(hashes: Hashes, known: Hashes) -> NDArray[np.bool_]:
     """Which of `hashes` are in a group with one of `known`."""
     groups = group_numbers(np.concatenate([known, hashes]))
