@@ -67,13 +67,15 @@ def predict(
     device: Device = None,
     layout: Annotated[Layout, Option("--format", case_sensitive=False)] = Layout.TABLE,
     sort_into: Annotated[Path | None, Option(metavar="DIR", help="Also copy each into a folder for its class.")] = None,
+    top: Annotated[int, Option(metavar="N", min=1, help="How many classes each answer lists.")] = 5,
 ) -> None:
     """Classify images."""
     from howsure.predict import print_answers
     from model.classifier import Classifier
 
     reuse_small_blocks()
-    if print_answers(paths, Classifier.load(chosen("model", model), chosen("device", device)), layout, sort_into):
+    classifier = Classifier.load(chosen("model", model), chosen("device", device))
+    if print_answers(paths, classifier, layout, sort_into, top):
         raise typer.Exit(1)
 
 
@@ -222,7 +224,8 @@ def deploy(
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot spell must not end a batch
+        # Windows would write a redirected file in its old code page. A name that cannot be spelt must not end a batch.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     with exit_on_user_error():
         try:
             status = commands(sys.argv[1:] or ["--help"], prog_name="howsure", standalone_mode=False)

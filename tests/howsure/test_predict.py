@@ -125,6 +125,23 @@ def test_a_column_of_paths_is_answered_with_as_many_classes_as_are_asked(shipped
     assert (cat.top[0].label, len(coffee.top), len(shipped.predict(CAT, top=99).top)) == ("cat", 8, 10)
 
 
+@pytest.mark.parametrize("top", [1, 7, 99])
+def test_each_format_lists_as_many_classes_as_are_asked(howsure, top):
+    table, lines, rows = (
+        howsure("predict", CAT, "--top", top, "--format", form)[1] for form in ("table", "jsonl", "csv")
+    )
+    (row,) = csv.DictReader(io.StringIO(rows))
+    listed = [table.count("%") - 1, len(json.loads(lines)["top"]), sum(key.startswith("label_") for key in row)]
+    assert listed == [min(top, 10)] * 3 and row["error"] == ""
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(howsure, tmp_path, monkeypatch):
+    shutil.copy(CAT, tmp_path / "猫.jpg")
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(written := io.BytesIO(), "cp1252"))
+    howsure("predict", tmp_path, "--format", "csv")
+    assert "猫.jpg" in written.getvalue().decode()
+
+
 def test_no_class_name_leads_out_of_the_folder_or_shares_one(tmp_path):
     names = ["..", "../up", "/etc", "a\\b", "a/b", "Uncertain", "CON", ".", "é" * 300]
     folders = [tmp_path / name for name in Sorter(tmp_path, names).folders.values()]
