@@ -1,10 +1,14 @@
 import csv
 import shutil
+from pathlib import Path
 
 from PIL import Image
 
-from tests.pictures import class_folders
+from howsure.reports.audit import write_audit
+from tests.pictures import blot, class_folders
 from tests.running import as_options
+from training.data.audit import Audit, Finding
+from training.data.sources import File
 
 
 def test_planted_faults_are_found_and_no_file_is_touched(howsure, tiny_backbone, tmp_path):
@@ -29,3 +33,29 @@ def test_planted_faults_are_found_and_no_file_is_touched(howsure, tiny_backbone,
     report = (tmp_path / "out" / "report.html").read_text()
     assert "green/wrong.png" in report and str(tmp_path) not in report and "<b>blue" not in report
     assert {file: file.read_bytes() for file in data.glob("*/*")} == before
+
+
+def test_the_report_shows_subjects_masks_and_files_with_no_class(howsure, tiny_backbone, tmp_path):
+    data = class_folders(tmp_path / "data", {"red": 6, "green": 6})
+    class_folders(data / "red", {"burst-1": 8}, first_seed=50)
+    blot(0, 99).save(data / "loose.png")
+    Image.new("L", (32, 32)).save(data / "red" / "0_mask.png")
+    assert howsure("audit", "--data", data, "--out", tmp_path / "out", *as_options(tiny_backbone))[0] == 0
+    rows = {(row["kind"], Path(row["file"]).name) for row in csv.DictReader((tmp_path / "out" / "findings.csv").open())}
+    assert rows >= {("unlabelled", "loose.png"), ("mask", "0_mask.png")}
+    findings, subjects = (tmp_path / "out" / "report.html").read_text().split("Subjects of several images")
+    assert 'alt="loose.png"' in findings and 'alt="red/0_mask.png"' in findings
+    assert subjects.count('alt="red/burst-1/') >= 2
+
+
+def test_findings_that_someone_has_edited_are_kept(tmp_path):
+    def write(detail):
+        finding = Finding("unreadable", File("a.jpg", ("a.jpg",)), detail)
+        return write_audit(Audit(1, 0, [finding], [], 0, []), "photos", tmp_path)
+
+    assert write("first") == write("second") == tmp_path / "findings.csv"
+    edited = (tmp_path / "findings.csv").read_text().replace("second", "checked")
+    (tmp_path / "findings.csv").write_text(edited)
+    assert write("third") == write("third") == tmp_path / "findings (2).csv"
+    assert (tmp_path / "findings.csv").read_text() == edited
+    assert "findings (2).csv lists" in (tmp_path / "report.html").read_text()
