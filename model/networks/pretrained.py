@@ -40,10 +40,7 @@ class PretrainedSpec(Record):
 
 
 class Head(nn.Module):
-    """Linear in the standardised embedding and in its random Fourier features (Rahimi and Recht, 2007).
-
-    Those stand in for an RBF kernel, and unlike one they keep no training image's embedding.
-    """
+    """Linear in the standardised embedding and in random Fourier features of it where a bundle has those."""
 
     centre: Tensor
     scale: Tensor

@@ -19,7 +19,6 @@ from training.pretrained.look_alikes import Kinship, find_subjects
 from training.pretrained.ridge import BLOCK, fit_ridge
 
 PENALTY = 2e-4  # on the mean squared error, for features whose variances add up to 1
-RANDOM_FEATURES, MANY = 2048, 1000  # they help only from about that many images
 FEW = 300  # images, up to which there are ten folds. Five then lose as little, and take half the time.
 GROUPED = 0.9  # with fewer subjects than this share of the pictures, known subjects get a figure of their own
 SIGNS = torch.tensor([0, 1, 1, 1])  # those that the OOD score adds up, each at the same spread
@@ -36,9 +35,7 @@ class FittedHead(NamedTuple):
 
 def fit_head(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, known: Kinship, look_alikes: bool) -> FittedHead:
     """The rows must come in a random order."""
-    spec = spec.model_copy(
-        update={"random_features": RANDOM_FEATURES * (len(labels) >= MANY), "ood_weights": tuple(SIGNS.tolist())}
-    )
+    spec = spec.model_copy(update={"random_features": 0, "ood_weights": tuple(SIGNS.tolist())})
     copies, subjects = known.copies, subjects_among(spec, embeddings, labels, known) if look_alikes else known.subjects
     weights, everything = subject_shares(labels, copies).float(), torch.arange(len(labels))
 
@@ -106,14 +103,10 @@ def _fit(
     # A value counts for more the less of its variance lies within the classes, as in Fisher's discriminant.
     telling = variance / (1.1 * variance - means.var(0, correction=0) + 1e-12)
     scale = _standardising(spec, variance) * telling
-    head, ood_score = Head(len(variance), spec.random_features, classes), NearestClass(spec, classes)
+    head, ood_score = Head(len(variance), 0, classes), NearestClass(spec, classes)
     head.centre, head.scale = means.mean(0), scale / (scale.square() @ variance + 1e-12).sqrt()
-    if spec.random_features:
-        generator = torch.Generator().manual_seed(0)
-        head.frequencies = torch.randn(head.frequencies.shape, generator=generator).half().float()  # as it is stored
-        head.phases.uniform_(0, 2 * torch.pi, generator=generator)
     head.weight, head.bias = fit_ridge(
-        lambda part: head.expand(embeddings[rows[part]]), len(head.weight), labels, weights, PENALTY
+        lambda part: head.standardise(embeddings[rows[part]]), len(head.weight), labels, weights, PENALTY
     )
     ood_score.centres, ood_score.means, ood_score.scale = (
         means,

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.cluster.hierarchy import DisjointSet
 from torch import Tensor
 from torch.nn import functional
 
@@ -13,7 +14,9 @@ from training.data.manifest import Row, hashes_of, merged
 from training.data.near_copies import BIT_BYTES, connected
 
 BLOCK = 1024
-FLOOR = 0.4  # of the cosine between look-alikes
+FLOOR, CLOSE = 0.4, 0.7  # cosines between look-alikes
+MAX_LOOSE = 30  # images. In a large class, loose links would chain all that are of one type.
+NEIGHBOURS = 4  # loose links from an image to a block
 STRANGERS = 0.25  # how many of its class an image would be linked to by chance
 ONE_SCENE, IN_SCENE = 1 / 3, 1 / 2  # squared distance to its own class's mean, over that to the nearest other's
 SAME_LAYOUT = 0.2  # the mean correlation between the hashes of one scene's frames; for other photos it is near 0
@@ -79,14 +82,28 @@ def _agreement(bits: Tensor) -> float:
 
 
 def _linked(directions: Callable[[Tensor], Tensor], rows: Tensor, limit: float) -> np.ndarray:
-    """A number for each connected group. One block of pairs is in memory at a time."""
-    numbers, places = np.arange(len(rows)), torch.arange(len(rows)).split(BLOCK)
+    """A number for each group. Close links always join; others, closest first, only while the group stays small.
+
+    One block of pairs is in memory at a time.
+    """
+    numbers, places, loose = np.arange(len(rows)), np.split(np.arange(len(rows)), range(BLOCK, len(rows), BLOCK)), []
     blocks = [directions(rows[part]).half() for part in places]
     for a, b in combinations_with_replacement(range(len(places)), 2):
-        one, other = numbers[places[a].numpy()], numbers[places[b].numpy()]
-        if len({*one, *other}) > 1:
-            first, second = np.nonzero(
-                (blocks[a].float() @ blocks[b].float().T > limit).numpy() & (one[:, None] != other)
-            )
-            numbers = connected(one[first], other[second], len(rows))[numbers]
-    return numbers
+        cosines = blocks[a].float() @ blocks[b].float().T
+        one, other = numbers[places[a]], numbers[places[b]]
+        first, second = np.nonzero((cosines > max(CLOSE, limit)).numpy() & (one[:, None] != other))
+        numbers = connected(one[first], other[second], len(rows))[numbers]
+        joined = torch.from_numpy(numbers[places[a], None] == numbers[places[b]])
+        values, nearest = (x.numpy() for x in cosines.masked_fill_(joined, -1).topk(min(NEIGHBOURS, len(other))))
+        loose += zip(
+            values[values > limit],
+            places[a][np.nonzero(values > limit)[0]],
+            places[b][nearest[values > limit]],
+            strict=True,
+        )
+    groups, sizes = DisjointSet(range(len(rows))), np.bincount(numbers)
+    for _, *ends in sorted(loose, reverse=True):
+        one, other = (groups[numbers[end]] for end in ends)
+        if (size := sizes[one] + sizes[other]) <= MAX_LOOSE and groups.merge(one, other):
+            sizes[groups[one]] = size
+    return np.array([groups[number] for number in numbers])

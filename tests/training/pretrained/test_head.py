@@ -7,7 +7,7 @@ from sklearn.linear_model import Ridge
 
 from model.networks.backbone import BackboneSpec
 from model.networks.pretrained import Part, PretrainedSpec
-from training.pretrained import head, look_alikes, ridge
+from training.pretrained import look_alikes, ridge
 from training.pretrained.head import deal_folds, fit_head, scores_of, subjects_among
 from training.pretrained.look_alikes import Kinship
 
@@ -127,8 +127,7 @@ def test_values_that_tell_the_classes_apart_count_for_more():
     assert accuracy(fitted(embeddings, labels).scores.logits, labels) > 0.95
 
 
-def test_a_large_set_gets_random_features_which_part_what_a_line_cannot(monkeypatch):
-    monkeypatch.setattr(head, "RANDOM_FEATURES", 128)
-    labels = ((points := torch.randn(head.MANY, 2)).prod(1) > 0).long()
-    assert accuracy(fitted(points, labels, look_alikes=False).scores.logits, labels) > 0.9
-    assert fitted(points[:300], labels[:300]).spec.random_features == 0
+def test_loose_links_do_not_chain_a_whole_type_into_one_subject():
+    types = torch.arange(600) % 4
+    found = subjects_among(spec(), shot(types, blur=0.8), types % 2, known(torch.arange(600)))
+    assert 10 < found.bincount().max() <= look_alikes.MAX_LOOSE
