@@ -18,7 +18,7 @@ def is_deep(image: Image.Image) -> bool:
 
 def declared_white(image: Image.Image) -> int | None:
     """Where the file says how many of its 16 bits it uses. Ask before it is loaded, when Pillow forgets."""
-    tags, tiles = getattr(image, "tag_v2", {}), getattr(image, "tile", ())
+    tags, tiles = getattr(image, "tag_v2", {}), getattr(image, "tile", [])
     if tags.get(ExifTags.Base.BitsPerSample) == (12,):
         return 4095
     if image.mode.startswith("I;16") and 0 < (most := np.max(tags.get(ExifTags.Base.MaxSampleValue, 0))) < FULL:

@@ -116,7 +116,8 @@ def _labelling(
         return None
     if wanted and heading_key(wanted) not in columns.headings(tables):
         found = _from_paths("label", wanted, contents, bool(known))
-        if found and (not known or keys & set(map(match_key, found.values()))):
+        by_pattern, by_folder = (sum(match_key(name) in keys for name in names.values()) for names in (found, folders))
+        if found and (not known or by_pattern > by_folder):
             return Labelling({number: (label,) for number, label in found.items()})
         wanted = None
     headings = [heading_key(wanted)] if wanted else columns.label_columns(tables, folders, known)

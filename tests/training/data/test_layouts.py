@@ -179,3 +179,9 @@ def test_every_real_arrival_gives_three_classes_at_once_or_with_the_setting_that
         found = listed(source, settings=settings)[0]
         assert len({count for place, count in found.items() if place.startswith("train ")}) == 1, case.name
         assert sum(place.startswith("train ") for place in found) == 3, case.name
+
+
+def test_a_models_pattern_gives_way_to_class_folders_that_fit_it_better(tmp_path):
+    listed(tmp_path, "a/a_1.png", "b/IMG_2.png")
+    entries = list_entries(str(tmp_path), Labels(label=r"(\w+)_\d"), Notes(), ["a", "b"])
+    assert [entry.label for entry in entries] == ["a", "b"]
