@@ -3,6 +3,7 @@
 import csv
 import shutil
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -23,9 +24,10 @@ from model.images.finding import find_images
 BYTES_A_SECOND = 10e6 / 8
 BATCH, COMPARED = 60, 100
 TEST_CAMERA = ["--use-fake-device-for-media-stream=device-count=2,fps=30", "--use-fake-ui-for-media-stream"]
+ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 SAMPLES = 20
 COUNT_FRAMES = """() => {
-    window.answered = 0;
+    Object.assign(window, {answered: 0, since: performance.now()});
     new PerformanceObserver((list) => {
         for (const call of list.getEntries()) answered += call.name.endsWith("/frame") && call.responseStatus === 200;
     }).observe({type: "resource"});
@@ -39,7 +41,7 @@ def find_chromium() -> str | None:
 @contextmanager
 def _browser() -> Iterator[Browser]:
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=find_chromium(), args=TEST_CAMERA)
+        yield playwright.chromium.launch(executable_path=find_chromium())
 
 
 def _opened(browser: Browser, url: str) -> Page:
@@ -115,26 +117,47 @@ def _live(model: Path | None, name: str, seconds: float) -> Iterator[Row]:
     """Memory saws up and down between collections, so the last quarter's median stands beside the second's."""
     with running("app", model) as app:
         server = psutil.Process().children()
-        with _browser() as browser:
-            page = browser.new_page()
-            page.goto(app.url)
-            page.get_by_role("button", name="Live").click()
-            page.wait_for_selector(".live-bars li")
-            chromium = [
-                psutil.Process(p["id"])
-                for p in browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
-            ]
-            page.evaluate(COUNT_FRAMES)
-            started, sizes = time.perf_counter(), []
+        with _unwatched_chromium() as (chromium, address):
+            with _attached(address) as page:
+                page.goto(app.url)
+                page.get_by_role("button", name="Live").click()
+                page.wait_for_selector(".live-bars li")
+                page.evaluate(COUNT_FRAMES)
+            sizes = []
             for _ in range(SAMPLES):
-                page.wait_for_timeout(1000 * seconds / SAMPLES)
-                sizes.append([_megabytes(server), _megabytes(chromium)])
-            rate = page.evaluate("answered") / (time.perf_counter() - started)
+                time.sleep(seconds / SAMPLES)
+                sizes.append([_megabytes(server), _megabytes([chromium, *chromium.children(recursive=True)])])
+            with _attached(address) as page:
+                rate = page.evaluate("1000 * answered / (performance.now() - since)")
     yield Row(f"Live answers with {name}", rate, "The camera", 30, "frames a second")
     quarter = SAMPLES // 4
     for who, found in zip(("The server", "Chromium"), zip(*sizes, strict=True), strict=True):
         early, late = statistics.median(found[quarter : 2 * quarter]), statistics.median(found[-quarter:])
         yield Row(f"{who}'s memory at the end of {seconds:g} s of that", late, "In the second quarter", early, "MB")
+
+
+@contextmanager
+def _unwatched_chromium() -> Iterator[tuple[psutil.Process, str]]:
+    """Playwright stays away while memory is measured, since an attached inspector keeps every request."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        options = ["--headless", "--no-sandbox", "--window-size=1280,800", ONLY_LOOPBACK]
+        options += ["--disable-dev-shm-usage", "--remote-debugging-port=0", f"--user-data-dir={profile}", *TEST_CAMERA]
+        port_file = Path(profile, "DevToolsActivePort")
+        with psutil.Popen(
+            [find_chromium(), *options, "about:blank"], stderr=subprocess.DEVNULL, start_new_session=True
+        ) as process:
+            try:
+                while process.poll() is None and not (port_file.exists() and port_file.read_text()):
+                    time.sleep(0.05)
+                yield process, f"http://127.0.0.1:{port_file.read_text().split()[0]}"
+            finally:
+                process.terminate()
+
+
+@contextmanager
+def _attached(address: str) -> Iterator[Page]:
+    with sync_playwright() as playwright:
+        yield playwright.chromium.connect_over_cdp(address).contexts[0].pages[0]
 
 
 def _megabytes(processes: list[psutil.Process]) -> float:

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.browser import TEST_CAMERA, find_chromium
+from benchmarks.browser import ONLY_LOOPBACK, TEST_CAMERA, find_chromium
 from tests.browsing import sign_in
 
 expect.set_options(timeout=20_000)
@@ -11,9 +11,8 @@ expect.set_options(timeout=20_000)
 def browser():
     if not (program := find_chromium()):
         pytest.skip("no Chromium on the PATH")
-    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[*TEST_CAMERA, only_loopback])
+        yield playwright.chromium.launch(executable_path=program, args=[*TEST_CAMERA, ONLY_LOOPBACK])
 
 
 @pytest.fixture
