@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from model.bundle.storage import Bundle, load_bundle
-from model.device import pick_device, serving_dtype
+from model.device import pick_device
 from model.errors import UnreadableImage
 from model.images.prefetch import prefetched
 from model.images.preprocessing import Pixels
@@ -40,7 +40,6 @@ class Classifier:
     def __init__(self, bundle: Bundle, device: torch.device, dtype: torch.dtype | None = None) -> None:
         self.metadata, self.device = bundle.metadata, device
         preprocessing = bundle.metadata.preprocessing
-        dtype = dtype or serving_dtype(device)
         self.scorer = Scorer(bundle.network, bundle.ood_score, preprocessing.views, device, dtype)
         self.batch_size = self.scorer.batch_size(preprocessing.size)
 

@@ -1,5 +1,6 @@
 """Which device does the work, and at what precision."""
 
+import os
 import platform
 import re
 from contextlib import AbstractContextManager
@@ -13,38 +14,45 @@ from model.errors import UserError
 def pick_device(name: str | None = None) -> torch.device:
     """The named device, or the best one that this torch can run on."""
     cards = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
-    usable = [f"cuda:{card}" for card in cards if _has_kernels(card)]
+    lacking = {f"cuda:{card}": _why_no_kernels(card) for card in cards}
+    usable = [card for card, why in lacking.items() if not why]
     present = ["cuda"] * ("cuda:0" in usable) + usable + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     choice = (name or "auto").strip().lower()
     if choice == "auto":
         return torch.device(present[0])
     if choice not in present:
-        too_old = choice.startswith("cuda") and len(usable) < len(cards)
-        cause = "is too old for this torch's CUDA; install a build for CUDA 12.6" if too_old else "is not present"
+        cause = lacking.get("cuda:0" if choice == "cuda" else choice) or "is not present"
         raise UserError(f"device '{name}' {cause}; choose from {', '.join(['auto', *present])}")
     return torch.device(choice)
 
 
-def _has_kernels(card: int) -> bool:
-    """Builds for CUDA 13 dropped Pascal and Volta, yet still report such a card as available."""
-    built = [int(found[1]) for name in torch.cuda.get_arch_list() if (found := re.match(r"sm_(\d+)", name))]
-    major, minor = torch.cuda.get_device_capability(card)
-    return 10 * major + minor >= min(built, default=0)
+def _why_no_kernels(card: int) -> str | None:
+    """torch calls any card available. Kernels run on later cards of their generation, and PTX on all later ones."""
+    names = (re.match(r"(sm|compute)_(\d+)", name) for name in torch.cuda.get_arch_list())
+    built, (major, minor) = (
+        [(found[1], int(found[2])) for found in names if found],
+        torch.cuda.get_device_capability(card),
+    )
+    earlier = [(kind, number) for kind, number in built if number <= 10 * major + minor]
+    if not built or any(kind == "compute" or number // 10 == major for kind, number in earlier):
+        return None
+    age, version = ("new", "12.8 or later") if earlier else ("old", "12.6")
+    return f"is too {age} for this torch's CUDA; install a build for CUDA {version}"
 
 
 def training_dtype(device: torch.device) -> torch.dtype:
     """bf16 where the hardware multiplies it natively. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        native = torch.cuda.get_device_capability(device)[0] >= 8
     else:
         can_tell = device.type == "cpu" and hasattr(torch.cpu, "get_capabilities")  # older releases lack it
         native = can_tell and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if native and os.environ.get("HOWSURE_BF16") != "0" else torch.float32
 
 
-def serving_dtype(device: torch.device) -> torch.dtype:
-    """Float32 on a CPU, where bf16's rounding would make an answer depend on its batch."""
-    return torch.float32 if device.type == "cpu" else training_dtype(device)
+def serving_dtype(device: torch.device, backbone: bool = False) -> torch.dtype:
+    """A CPU takes a small network's images in batches, where bf16 would make an answer depend on the others."""
+    return training_dtype(device) if backbone or device.type != "cpu" else torch.float32
 
 
 def computing_in(dtype: torch.dtype, device: torch.device) -> AbstractContextManager[Any]:

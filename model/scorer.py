@@ -4,21 +4,28 @@ import copy
 import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
 from model.cpu.frozen_convolution import FrozenConv3x3
+from model.cpu.packed import PackedLinear, can_pack
 from model.cpu.threads import lane_count, lanes
-from model.device import computing_in
+from model.cpu.winograd import Conv3x3
+from model.device import computing_in, serving_dtype
+from model.networks.backbone import Backbone
 from model.networks.convnet import ConvNorm
 from model.networks.network import Network
+from model.networks.pretrained import PretrainedNetwork
 from model.networks.test_time_augmentation import as_images, take_views
 
 # These bound memory, whatever the image size and the number of views. A CPU is no faster with more, and up to here the
 # shipped network's maps stay under `allocator.REUSED_BYTES`.
 PIXELS_A_PASS = {"cpu": 36 * 32 * 32, "mps": 192 * 32 * 32, "cuda": 3072 * 32 * 32}
 Result = TypeVar("Result")
+Part = TypeVar("Part", bound=nn.Module)
+_BACKBONES = WeakKeyDictionary[Backbone, dict[tuple[object, ...], Backbone]]()
 
 
 class Scores(NamedTuple):
@@ -40,25 +47,51 @@ class Scores(NamedTuple):
         return Scores(self.logits.mean(1), self.familiarity.mean(1))
 
 
-class Runner(nn.Module):
-    """A copy of a network that is fixed for inference on one device."""
+def _fixed(module: Part, device: torch.device, dtype: torch.dtype, pack: bool) -> Part:
+    fixed = copy.deepcopy(module).eval().requires_grad_(False)
+    fixed.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for parent in list(fixed.modules()):
+        if isinstance(parent, ConvNorm):
+            parent.fold()
+            parent.conv.requires_grad_(False).to(dtype)  # once, where autocast would do it in every call
+        for name, layer in parent.named_children() if pack else ():
+            if isinstance(layer, Conv3x3) and dtype == torch.float32:
+                parent.add_module(name, FrozenConv3x3(layer))
+            elif type(layer) is nn.Linear and isinstance(module, Backbone):
+                parent.add_module(name, PackedLinear(layer, dtype))
+    return fixed
 
-    def __init__(self, network: Network, views: int, device: torch.device, dtype: torch.dtype) -> None:
+
+class Runner(nn.Module):
+    """A copy of a network that is fixed for inference on one device. A `portable` one uses only standard operations."""
+
+    def __init__(
+        self,
+        network: Network,
+        views: int,
+        device: torch.device,
+        dtype: torch.dtype | None = None,
+        portable: bool = False,
+    ) -> None:
         super().__init__()
-        self.network, self.views, self.device, self.dtype = copy.deepcopy(network), views, device, dtype
+        frozen = network.backbone if isinstance(network, PretrainedNetwork) else None
+        self.views, self.device, self.dtype = views, device, dtype or serving_dtype(device, backbone=bool(frozen))
         self.lanes = lane_count() if device.type == "cpu" else 1
-        for unit in [module for module in self.network.modules() if isinstance(module, ConvNorm)]:
-            unit.fold()
-            unit.conv.to(dtype)  # once, where autocast would do it in every call
-            unit.add_module("conv", FrozenConv3x3(unit.conv))
-        self.eval().requires_grad_(False)
-        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        fixing = device, self.dtype, can_pack(device, self.dtype) and not portable
+        if frozen:  # its heads share one copy, so that a new head is ready at once
+            copies = _BACKBONES.setdefault(frozen, {})
+            copies[fixing] = copies.get(fixing) or _fixed(frozen, *fixing)
+            self.network: Network = copy.deepcopy(network, {id(frozen): copies[fixing]}).eval().to(device)
+        else:
+            self.network = _fixed(network, *fixing)
 
     def batch_size(self, side: int) -> int:
         """The number of images that keeps the device busy."""
         return self.lanes * self._pass_size(side)
 
     def _pass_size(self, side: int) -> int:
+        if self.device.type == "cpu" and isinstance(self.network, PretrainedNetwork) and self.dtype != torch.float32:
+            return 1  # or its rounding would make an answer depend on its batch
         return max(1, PIXELS_A_PASS[self.device.type] // (self.views * side * side))
 
     def features(self, images: Tensor) -> list[Tensor]:
@@ -80,9 +113,15 @@ class Runner(nn.Module):
 
 class Scorer(Runner):
     def __init__(
-        self, network: Network, ood_score: nn.Module, views: int, device: torch.device, dtype: torch.dtype
+        self,
+        network: Network,
+        ood_score: nn.Module,
+        views: int,
+        device: torch.device,
+        dtype: torch.dtype | None = None,
+        portable: bool = False,
     ) -> None:
-        super().__init__(network, views, device, dtype)
+        super().__init__(network, views, device, dtype, portable)
         self.ood_score = copy.deepcopy(ood_score).eval().requires_grad_(False).to(device)
 
     def forward(self, images: Tensor) -> tuple[Scores, list[Tensor]]:

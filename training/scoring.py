@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 
-from model.device import serving_dtype
 from model.networks.ood_score import NearestClass
 from model.networks.pretrained import PretrainedNetwork
 from model.scorer import Scorer, Scores
@@ -29,7 +28,7 @@ def score_rows(model: Model, rows: Sequence[Row], device: torch.device, progress
             found = subjects_among(network.spec, embeddings, labels_of(rows, classes), Kinship.of(rows))
             rows = [row._replace(subject=subject) for row, subject in zip(rows, found.tolist(), strict=True)]
         return Scored(list(rows), scores_of(embeddings, network.classify, ood_score).as_one_view())
-    scorer, parts = Scorer(network, ood_score, preprocessing.views, device, serving_dtype(device)), []
+    scorer, parts = Scorer(network, ood_score, preprocessing.views, device), []
     with progress.task("Scoring", len(rows)) as advance:
         for batch in pixels_of(rows, preprocessing, 4 * scorer.batch_size(preprocessing.size), progress):
             parts.append(scorer.score_views(batch))

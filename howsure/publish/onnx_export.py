@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from model.atomic import write_atomically
 from model.bundle.storage import Bundle
-from model.classifier import Classifier
 from model.errors import UserError
 from model.networks.pretrained import PretrainedSpec
 from model.prediction import SURE, VERDICTS, judge
+from model.scorer import Scorer
 
 OPSET = 18
 
@@ -23,7 +23,14 @@ class _Served(nn.Module):
     def __init__(self, bundle: Bundle) -> None:
         super().__init__()
         self.calibration = bundle.metadata.calibration
-        self.scorer = Classifier(bundle, torch.device("cpu")).scorer
+        self.scorer = Scorer(
+            bundle.network,
+            bundle.ood_score,
+            bundle.metadata.preprocessing.views,
+            torch.device("cpu"),
+            torch.float32,
+            portable=True,
+        )
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         found = judge(scores := self.scorer(images)[0].averaged(), self.calibration, torch.float32)

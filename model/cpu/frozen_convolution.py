@@ -1,8 +1,8 @@
-"""Winograd convolution for weights that no longer change.
+"""A 3x3 convolution whose weights no longer change: packed for one image, and by Winograd's route for a batch.
 
-Training transforms the filters anew in every step, which only a large batch repays. Here they are transformed once, so
-a single image gains too. They then take 4 to 11 times the memory, and reading them is most of one image's time; so the
-tiles are smaller than in training, and all share one set of filters.
+Training transforms the filters anew in every step, which only a large batch repays. Here they are transformed once.
+They then take 4 to 11 times the memory, and reading them is most of a small batch's time; so the tiles are smaller than
+in training, and all share one set of filters.
 """
 
 import math
@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from model.cpu.winograd import Conv3x3, from_points, tile_matrices, to_points
+from model.cpu.packed import PackedConvolution, as_map
+from model.cpu.winograd import Conv3x3, each, tile_matrices, to_points
 
 MIN_TILE = 4
 MIN_BATCH = 4  # for fewer maps, reading the larger filters costs more than it saves
@@ -22,38 +23,44 @@ class _Plan(NamedTuple):
     """For T tiles a side, each of P points a side."""
 
     data: Tensor  # (T * P, side)
-    filters: Tensor  # (P * P, inputs, outputs)
+    products: PackedConvolution  # one group for each of the P * P points
     out: Tensor  # (tile, P)
 
 
-def _plan(weight: Tensor, side: int) -> _Plan:
+def _plan(trained: Conv3x3, count: int, side: int) -> _Plan:
     tile = max(MIN_TILE, math.ceil(side / 2))
-    data, kernel, out = tile_matrices(tile)
+    (data, kernel, out), points = tile_matrices(tile), tile + 2
     padded = functional.pad(torch.eye(side, dtype=torch.float64), (0, 0, 1, tile))
-    rows = torch.cat([data @ padded[start : start + tile + 2] for start in range(0, side, tile)])
-    filters = torch.kron(kernel, kernel).float().expand(len(weight), -1, -1).bmm(weight.flatten(2).mT)
-    return _Plan(rows.float(), filters.permute(1, 2, 0), out.float().contiguous())
+    rows = torch.cat([data @ padded[start : start + points] for start in range(0, side, tile)])
+    filters = torch.kron(kernel, kernel).float() @ trained.weight.flatten(2).flatten(0, 1).T
+    bias = torch.zeros(points**2, trained.out_channels)
+    if trained.bias is not None:
+        bias[points + 1] = trained.bias  # the point (1, 1) enters every pixel of a tile with weight 1
+    shape = torch.Size([1, points**2 * trained.in_channels, 1, count * (len(rows) // points) ** 2])
+    products = PackedConvolution(filters.view(-1, trained.in_channels, 1, 1), bias.flatten(), shape, points**2)
+    return _Plan(rows.float(), products, out.float().contiguous())
 
 
 class FrozenConv3x3(nn.Module):
     def __init__(self, trained: Conv3x3) -> None:
         super().__init__()
         self.trained = trained
+        self._direct: PackedConvolution | None = None
         self._plans: dict[int, _Plan] = {}
 
     def forward(self, maps: Tensor) -> Tensor:
-        if not self.trained.suits_winograd(maps) or len(maps) < MIN_BATCH:
-            return self.trained(maps)
+        if len(maps) < MIN_BATCH or not self.trained.suits_winograd(maps):
+            self._direct = self._direct or PackedConvolution(self.trained.weight, self.trained.bias, maps.shape)
+            return self._direct(maps)
         count, inputs, side, _ = maps.shape
         if side not in self._plans:
-            self._plans[side] = _plan(self.trained.weight, side)
-        data, filters, out = self._plans[side]
-        tile, points = out.shape
+            self._plans[side] = _plan(self.trained, count, side)
+        data, products, out = self._plans[side]
+        (tile, points), outputs = out.shape, self.trained.out_channels
         tiles = len(data) // points
-        x = to_points(maps, data).view(tiles, points, tiles, points, count, inputs).permute(1, 3, 4, 0, 2, 5)
-        y = torch.bmm(x.contiguous().view(points**2, -1, inputs), filters)
-        if self.trained.bias is not None:
-            y[points + 1] += self.trained.bias  # the point (1, 1) enters every pixel of a tile with weight 1
-        # (N * T * T, C, tile, tile) -> (N, T, tile, T, tile, C), which is the whole map in channels-last order
-        y = from_points(y, out).unflatten(0, (count, tiles, tiles)).permute(0, 1, 4, 2, 5, 3).contiguous()
+        x = to_points(maps, data).view(tiles, points, tiles, points, count, inputs).permute(4, 0, 2, 1, 3, 5)
+        y = products(as_map(x.flatten(3))).permute(0, 2, 3, 1).reshape(-1, points, points * outputs)
+        y = each(out, each(out, y).view(-1, points, outputs))
+        # (N, T, T, tile, tile, C) -> (N, T, tile, T, tile, C), which is the whole map in channels-last order
+        y = y.view(count, tiles, tiles, tile, tile, outputs).transpose(2, 3).contiguous()
         return y.view(count, tiles * tile, tiles * tile, -1)[:, :side, :side].permute(0, 3, 1, 2)

@@ -45,7 +45,7 @@ def _transforms(side: int) -> tuple[Tensor, Tensor, Tensor]:
     return torch.cat(data).float(), torch.cat(kernel).float(), torch.block_diag(*out).float()
 
 
-def _each(matrix: Tensor, batch: Tensor) -> Tensor:
+def each(matrix: Tensor, batch: Tensor) -> Tensor:
     return torch.bmm(matrix.expand(len(batch), -1, -1), batch)
 
 
@@ -53,15 +53,15 @@ def _each(matrix: Tensor, batch: Tensor) -> Tensor:
 def to_points(maps: Tensor, matrix: Tensor) -> Tensor:
     """(N, C, S, S) -> (K*K, N, C)"""
     n, c, side, _ = maps.shape
-    rows = _each(matrix, maps.permute(0, 2, 3, 1).reshape(n, side, side * c))
-    return _each(matrix, rows.view(-1, side, c)).view(n, -1, c).transpose(0, 1)
+    rows = each(matrix, maps.permute(0, 2, 3, 1).reshape(n, side, side * c))
+    return each(matrix, rows.view(-1, side, c)).view(n, -1, c).transpose(0, 1)
 
 
 def from_points(points: Tensor, matrix: Tensor) -> Tensor:
     """(K*K, N, C) -> (N, C, S, S), channels-last"""
     (_, n, c), (side, k) = points.shape, matrix.shape
-    rows = _each(matrix, points.view(k, -1, c).transpose(0, 1))
-    return _each(matrix, rows.view(k, -1, c).transpose(0, 1)).view(n, side, side, c).permute(0, 3, 1, 2)
+    rows = each(matrix, points.view(k, -1, c).transpose(0, 1))
+    return each(matrix, rows.view(k, -1, c).transpose(0, 1)).view(n, side, side, c).permute(0, 3, 1, 2)
 
 
 class _Convolution(torch.autograd.Function):

@@ -35,7 +35,7 @@ def embeddings_of(
                 found[number] = np.frombuffer(kept, np.float16)
             else:
                 missing.append(number)
-        runner = Runner(network, 1, process.device, serving_dtype(process.device))
+        runner = Runner(network, 1, process.device)
         size, waiting = max(MIN_BATCH, runner.batch_size(preprocessing.size)), iter(missing)
         with progress.task("Looking at the images", len(share), len(share) - len(missing)) as advance:
             for pixels in pixels_of([share[number] for number in missing], preprocessing, size, progress):
@@ -58,7 +58,7 @@ def far_embeddings(
     key = cache_key(_kind(network, preprocessing, device), b"far")
     with closing(Cache(progress)) as cache:
         if not (kept := cache.get(key)):
-            runner = Runner(network, 1, device, serving_dtype(device))
+            runner = Runner(network, 1, device)
             kept = embed(runner, abstract_pictures(FAR_IMAGES, preprocessing.size)).numpy().tobytes()
             cache.put([(key, kept)])
     return torch.frombuffer(bytearray(kept), dtype=torch.float16).view(FAR_IMAGES, -1)
@@ -71,7 +71,7 @@ def embed(runner: Runner, pixels: Tensor) -> Tensor:
 def _kind(network: PretrainedNetwork, preprocessing: Preprocessing, device: torch.device) -> str:
     """All that decides an embedding but the picture."""
     spec = network.spec.model_dump_json(include={"backbone", "parts"})
-    return f"embedding {spec} {_weights_hash(network.backbone)} {preprocessing} {serving_dtype(device)}"
+    return f"embedding {spec} {_weights_hash(network.backbone)} {preprocessing} {serving_dtype(device, True)}"
 
 
 @lru_cache(1)

@@ -29,7 +29,7 @@ def train_head(images: TrainingSet, recipe: PretrainedRecipe, process: Process, 
     """None in all processes but the main one."""
     started = time.perf_counter()
     process.agree((recipe, identity_of(images.train, recipe.seed, recipe.data)), "recipe and images")
-    hardware = process.describe(serving_dtype(process.device))
+    hardware = process.describe(serving_dtype(process.device, backbone=True))
     progress.note(f"{counted(len(images.train), 'image')} on the backbone {recipe.backbone}; {hardware}")
     network, recipe = backbone_for(recipe, progress)
     embeddings = embeddings_of(images.train, network, recipe.preprocessing, process, progress)

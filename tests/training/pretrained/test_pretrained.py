@@ -79,6 +79,21 @@ def test_other_backbones_work_at_a_size_that_suits_them(untrained, tmp_path, bac
     assert (f"so it is {size}" in notes.text) == (asked != size)
 
 
+def test_heads_share_one_served_backbone_whose_answers_are_the_plain_networks(head_model):
+    bundle, cpu, pixels = load_bundle(head_model), torch.device("cpu"), torch.randint(256, (5, 64, 64, 3)).byte()
+    first, second = (Classifier(bundle, cpu, torch.float32).scorer for _ in range(2))
+    assert first.network.backbone is second.network.backbone is not bundle.network.backbone
+    plain = bundle.network(pixels.permute(0, 3, 1, 2) / 255)
+    assert torch.allclose(first.score(pixels).logits, plain, atol=0.01)
+
+
+def test_in_bf16_an_answer_does_not_depend_on_its_batch(head_model):
+    classifier = Classifier(load_bundle(head_model), torch.device("cpu"), torch.bfloat16)
+    answers = classifier.predict_many([blot(kind % 3, 900 + kind) for kind in range(6)])
+    assert answers[4].top[0].probability == pytest.approx(classifier.predict(blot(1, 904)).top[0].probability, abs=1e-6)
+    assert [answer.top[0].label for answer in answers] == ["red", "green", "blue"] * 2
+
+
 def test_the_attention_is_that_of_the_backbones_own_last_block(tiny_backbone):
     backbone, images, seen = (
         load_backbone(tiny_backbone[0].partition("=")[2], 64)[0].backbone,
