@@ -16,14 +16,18 @@ MAX_NAME_BYTES = 200
 NUMBER = re.compile(r"( \(\d+\))+$")
 
 
+def safe_name(name: str) -> str:
+    """One that every file system takes, and that is neither hidden nor a path."""
+    return UNSAFE.sub("_", name.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")) or "_"
+
+
 class Sorter:
     def __init__(self, root: Path, classes: Sequence[str]) -> None:
         root.mkdir(parents=True, exist_ok=True)
         self.root, self.folders = root, dict[str, str]()
         taken = {Verdict.UNCERTAIN.value, Verdict.UNFAMILIAR.value}
         for name in classes:
-            safe = UNSAFE.sub("_", name.encode(errors="replace")[:MAX_NAME_BYTES].decode(errors="ignore")) or "_"
-            choices = (safe + f" ({number})" * (number > 1) for number in count(1))
+            choices = (safe_name(name) + f" ({number})" * (number > 1) for number in count(1))
             self.folders[name] = next(choice for choice in choices if _folded(choice) not in taken)
             taken.add(_folded(self.folders[name]))
         self._earlier = defaultdict(list)

@@ -1,12 +1,17 @@
 """Writing a file so that a crash leaves the old content or the new, never a part."""
 
+import ctypes
+import errno
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+
+AT_FDCWD, RENAME_NOREPLACE = -100, 1
 
 
 @contextmanager
@@ -37,10 +42,27 @@ def write_under_free_name(path: Path, content: bytes | Path) -> Path:
         _flush(partial)
         if isinstance(content, Path):
             shutil.copystat(content, partial)
-        choices = (path.with_stem(path.stem + f" ({number})" * (number > 1)) for number in count(1))
-        return next(choice for choice in choices if _claim(choice, partial) or same_content(choice, partial))
+        return next(choice for choice in numbered(path) if _claim(choice, partial) or same_content(choice, partial))
     finally:
         partial.unlink(missing_ok=True)
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    return (path.with_stem(path.stem + f" ({number})" * (number > 1)) for number in count(1))
+
+
+def move(source: Path, target: Path) -> None:
+    """Renames a file or a folder in one step. Raises `FileExistsError` sooner than replace anything."""
+    if os.path.lexists(target):
+        if not (source.name.casefold() == target.name.casefold() and source.is_dir() and source.samefile(target)):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+    elif sys.platform == "linux" and (rename := getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)):
+        # This refuses even a name that another program has taken since the line above. So does Windows' own.
+        if not rename(AT_FDCWD, bytes(source), AT_FDCWD, bytes(target), RENAME_NOREPLACE):
+            return
+        if ctypes.get_errno() == errno.EEXIST:
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(target))
+    source.rename(target)
 
 
 def same_content(one: Path, other: Path) -> bool:

@@ -26,12 +26,12 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in CLUTTER
 
 
-def find_images(folder: str | os.PathLike[str], also: tuple[str, ...] = ()) -> Iterator[Found]:
+def find_images(folder: str | os.PathLike[str], also: tuple[str, ...] = (), links: bool = True) -> Iterator[Found]:
     """Files at any depth, by name, that are named as an image, hold one, or end in one of `also`."""
-    return _walk(os.fspath(folder), also, ())
+    return _walk(os.fspath(folder), also, links, ())
 
 
-def _walk(folder: str, also: tuple[str, ...], ancestors: tuple[str, ...]) -> Iterator[Found]:
+def _walk(folder: str, also: tuple[str, ...], links: bool, ancestors: tuple[str, ...]) -> Iterator[Found]:
     real = os.path.realpath(folder)
     if any(Path(ancestor).is_relative_to(real) for ancestor in ancestors):
         yield Found(folder, "a symbolic link loop")
@@ -43,10 +43,12 @@ def _walk(folder: str, also: tuple[str, ...], ancestors: tuple[str, ...]) -> Ite
         yield Found(folder, str(error.strerror).lower())
         return
     for entry in entries:
-        if entry.is_symlink() and not os.path.exists(entry.path):
+        if entry.is_symlink() and not links:
+            yield Found(entry.path, "a symbolic link")
+        elif entry.is_symlink() and not os.path.exists(entry.path):
             yield Found(entry.path, "a symbolic link that loops or leads nowhere")
         elif entry.is_dir():
-            yield from _walk(entry.path, also, (*ancestors, real))
+            yield from _walk(entry.path, also, links, (*ancestors, real))
         elif SUFFIX.search(entry.name) or (
             entry.is_file() and (entry.name.lower().endswith(also) or holds_image(entry.path))
         ):
