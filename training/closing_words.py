@@ -86,6 +86,10 @@ def next_step(metadata: Metadata, audit: Audit) -> str:
     alike = [f"{name} ({photos} photos of {counted(n, 'subject')})" for n, photos, name in few if photos >= 2 * n]
     doubted = sum(finding.kind == "label" for finding in audit.findings)
     mistakes = np.triu(np.array(held_out.confusion) + np.array(held_out.confusion).T, 1)
+    if scenes := [(name, photos) for subjects, photos, name in few if subjects == 1 < photos]:
+        (name, photos), others = scenes[0], _listed([name for name, _ in scenes[1:]])
+        also = f" The same goes for {others}." * bool(others)
+        return f"{name}: all {photos:,} photos are of one scene. Show it somewhere else.{also}"
     if alike:
         return f"More variety would help most: {_listed(alike)}. Show other ones, or the same somewhere else."
     if few:

@@ -44,7 +44,9 @@ def test_one_scene_a_class_trains_and_claims_nothing(head, tmp_path, frames):
     answer, said = trained.predict(next((tmp_path / "data" / "green").iterdir())), str(trained)
     assert (answer.top[0].label, answer.verdict, answer.top[0].probability < 0.9) == ("green", "uncertain", True)
     assert (trained.metadata.held_out.top1, trained.metadata.calibration.coverage) == (None, 0)
-    assert "New subjects: not measured" in said and ("red (9 photos of 1 subject)" in said) == (frames > 1)
+    assert "New subjects: not measured" in said
+    advice = "green: all 9 photos are of one scene. Show it somewhere else. The same goes for red."
+    assert (advice in said) == (frames > 1)
 
 
 def test_a_class_that_cannot_be_measured_is_named_and_left_out_of_the_figure(head, tmp_path):

@@ -21,6 +21,7 @@ class Finding(NamedTuple):
     detail: str
     label: str = ""
     other: File | None = None  # what it is a copy or a mask of
+    fits: str = ""  # the class that a doubted label's image looks like
 
 
 class Subject(NamedTuple):
@@ -56,8 +57,9 @@ def audit(
             detail = f"like none of the classes ({percent(none[index])})"
             outliers.append((-none[index], Finding("outlier", row.file, detail, row.label)))
         elif own < MAX_OWN_PROBABILITY and chances[index] > 0.5:
-            fits = f"{classes[answers[index]]} ({percent(chances[index])})"
-            labels.append((own, Finding("label", row.file, f"looks like {fits}, not {row.label}", row.label)))
+            fits = classes[answers[index]]
+            detail = f"looks like {fits} ({percent(chances[index])}), not {row.label}"
+            labels.append((own, Finding("label", row.file, detail, row.label, fits=fits)))
     ranked = [finding for found in (labels, outliers) for _, finding in sorted(found, key=lambda pair: pair[0])]
     unused = [Finding(KINDS[why], f, detail, "", other) for f, why, detail, other in manifest.left_out if why in KINDS]
     subjects = sorted(by(offered, lambda row: (row.label, row.subject)).values(), key=len, reverse=True)
