@@ -7,7 +7,7 @@ from typing import Self
 
 import torch
 
-from howsure.reports.audit import write_audit
+from howsure.reports.audit import FINDINGS_FILE, write_audit
 from howsure.reports.markup import REPORT_FILE
 from model.bundle.storage import Bundle
 from model.classifier import Classifier
@@ -21,12 +21,12 @@ from training.data.sources import source_name
 class Audited:
     audit: Audit
     folder: Path
+    table: Path | None = None  # the list of findings
     failure: str | None = None  # why no report was written
 
     @classmethod
     def written(cls, folder: Path, audit: Audit, source: str) -> Self:
-        write_audit(audit, source_name(source), folder)
-        return cls(audit, folder)
+        return cls(audit, folder, write_audit(audit, source_name(source), folder))
 
     @classmethod
     def beside(cls, bundle: Path, audit: Audit, source: str) -> Self:
@@ -35,7 +35,7 @@ class Audited:
         try:
             return cls.written(folder, audit, source)
         except OSError as error:
-            return cls(audit, folder, error.strerror)
+            return cls(audit, folder, failure=error.strerror)
 
     @property
     def findings(self) -> list[Finding]:
@@ -45,7 +45,10 @@ class Audited:
         if self.failure:
             return f"The audit could not be written to {printable(str(self.folder))}: {self.failure}"
         listed = ", ".join(f"{count:,} {kind}" for kind, count in Counter(f.kind for f in self.findings).items())
-        return f"Audit findings: {listed or 'none'}. Wrote {printable(str(self.folder / REPORT_FILE))}"
+        beside = (
+            f", and {self.table.name} beside your edited one" if self.table and self.table.name != FINDINGS_FILE else ""
+        )
+        return f"Audit findings: {listed or 'none'}. Wrote {printable(str(self.folder / REPORT_FILE))}{beside}"
 
 
 class Trained(Classifier):

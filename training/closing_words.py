@@ -55,7 +55,7 @@ def _figures(metadata: Metadata) -> Iterator[str]:
     held_out, views = metadata.held_out, VIEW_NAMES[metadata.preprocessing.views]
     new, same = held_out.top1, held_out.same_subjects
     if new:
-        but = _listed([metadata.classes[k] for k in metadata.calibration.unmeasured])
+        but = _listed(metadata.unmeasured)
         yield f"New subjects: top-1 {new.as_share()} on {held_out.count:,} {held_out.kind} images with {views}."
         yield from [f"Not measured, and left out of that: {but}."] * bool(but)
         yield from ["As far as these photos show, that is no better than guessing."] * is_guessing(held_out)
@@ -69,7 +69,8 @@ def _promises(metadata: Metadata) -> Iterator[str]:
     calibration = metadata.calibration
     if calibration.coverage:
         yield f"Temperature {calibration.temperature:.3f}, sets with {share(calibration.coverage)} coverage."
-    for number, (wanted, promised, cost) in ((k, dict(p).values()) for k, p in calibration.catch.items()):
+    for number, promise in calibration.catch.items():
+        wanted, promised, cost = promise.wanted, promise.promised, promise.cost
         kept = f"the set holds it for {share(promised)} of its images"
         if promised < wanted - 1e-9:
             needed = round(wanted / (1 - wanted))

@@ -10,15 +10,11 @@ from PIL import Image
 
 from howsure.reports import charts
 from model.networks.test_time_augmentation import VIEW_NAMES
-from model.text import percent, printable, share
+from model.text import counted, percent, printable, share
 from model.uncertainty import binned_error, noise_floor, wilson
 
 SHARED_TEMPLATES = Path(__file__).parent / "templates"
 REPORT_FILE = "report.html"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def listed(names: Sequence[str], word: str, limit: int | None = None) -> str:

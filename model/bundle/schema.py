@@ -145,6 +145,10 @@ class Metadata(Record):
     val: SplitFigure | None = None  # from scratch, that split is among the held-out images
     origin: Origin
 
+    @property
+    def unmeasured(self) -> list[str]:
+        return [self.classes[number] for number in self.calibration.unmeasured]
+
     @model_validator(mode="after")
     def _classes_agree(self) -> Self:
         count, confusion, rules = len(self.classes), self.held_out.confusion, self.calibration

@@ -5,8 +5,12 @@ import re
 import shutil
 
 import pytest
+from PIL import Image
 
 import howsure as package
+from howsure.engine import Photo
+from howsure.web.answer_card import answer_card
+from howsure.web.rendering import render
 from tests.pictures import blot, bursts, class_folders
 from tests.running import TINY, as_options, train_tiny
 from training.settings import parse_settings
@@ -47,6 +51,20 @@ def test_one_scene_a_class_trains_and_claims_nothing(head, tmp_path, frames):
     assert "New subjects: not measured" in said
     advice = "green: all 9 photos are of one scene. Show it somewhere else. The same goes for red."
     assert (advice in said) == (frames > 1)
+
+
+def test_the_page_and_the_card_tell_the_test_figure_and_what_was_not_measured(head, howsure, tmp_path):
+    bursts(tmp_path / "data" / "train", {"red": 1, "green": 1}, 9)
+    class_folders(tmp_path / "data" / "test", {"red": 4, "green": 3}, first_seed=500)
+    trained, picture = head(tmp_path / "data"), Image.open(next((tmp_path / "data" / "train" / "red").iterdir()))
+    photo = Photo(picture, trained.pixels(picture))
+    answer = answer_card(photo, trained.examine(photo.pixels), trained.metadata)
+    assert "has not been tried on new subjects" in answer and "of the time" not in answer and " of 0" not in answer
+    tab = render("model.html", metadata=trained.metadata)
+    assert re.search(r"test split.*new subjects</dt><dd>Not measured", tab, re.DOTALL) and "coverage" not in tab
+    howsure("deploy", "a/b", "--model", tmp_path / "out", "--stage", tmp_path / "space")
+    card = (tmp_path / "space" / "README.md").read_text()
+    assert "On its test split of 7 images" in card and "new subjects was not measured" in card
 
 
 def test_a_class_that_cannot_be_measured_is_named_and_left_out_of_the_figure(head, tmp_path):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from model.prediction import Judgement, Verdict
+from model.prediction import SURE, Judgement
 from model.text import percent
 from training.data.manifest import Manifest, Reason, Row, best_copy, by
 from training.data.sources import File
@@ -53,7 +53,7 @@ def audit(
     labels, outliers = [], []
     for row, index in scored:
         own = float(closed[index, number[row.label]])
-        if judgement.verdicts[index] == Verdict.UNFAMILIAR:
+        if none[index] > SURE:
             detail = f"like none of the classes ({percent(none[index])})"
             outliers.append((-none[index], Finding("outlier", row.file, detail, row.label)))
         elif own < MAX_OWN_PROBABILITY and chances[index] > 0.5:

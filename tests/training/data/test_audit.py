@@ -29,7 +29,7 @@ def test_planted_faults_are_found_and_no_file_is_touched(howsure, tiny_backbone,
         ("outlier", "green/not found.png"),
         ("unreadable", "green/a;'=1+1.jpg"),
     }
-    assert found & {("copy", "red/again.jpg"), ("copy", "red/1.png")} and len(found) <= 10
+    assert found & {("copy", "red/again.jpg"), ("copy", "red/1.png")} and len(found) <= 8
     report = (tmp_path / "out" / "report.html").read_text()
     assert "green/wrong.png" in report and str(tmp_path) not in report and "<b>blue" not in report
     assert {file: file.read_bytes() for file in data.glob("*/*")} == before
