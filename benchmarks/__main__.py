@@ -10,8 +10,8 @@ from benchmarks.measure import rows_of
 from model.device import describe, serving_dtype
 
 BENCHMARKS = {
-    "folder": inference.folder,
-    "image": inference.one_image,
+    "shipped": inference.shipped,
+    "pretrained": inference.pretrained,
     "phone": inference.phone_photos,
     "gpu": inference.on_gpu,
     "clients": serving.clients,
@@ -21,6 +21,7 @@ BENCHMARKS = {
     "agreement": browser.agreement,
     "live": browser.live,
     "scale": scaling.scale,
+    "heads": scaling.heads,
 }
 
 

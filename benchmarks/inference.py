@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,53 +17,63 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
 from benchmarks.apps import ROOT
-from benchmarks.inputs import PHONE, photo_folder, pretrained_bundle, previous_release, real_data
+from benchmarks.inputs import PHONE, photo_folder, pretrained_bundle, real_data
 from benchmarks.measure import Row, median_seconds
 from benchmarks.scaling import COMMAND
+from howsure.publish.onnx_export import export_onnx
+from model.bundle.storage import load_bundle
 from model.classifier import Classifier
 from model.cpu.allocator import reuse_small_blocks
+from model.device import serving_dtype
 from model.images.finding import find_images
-from training.recipe import load_recipe
+from training.recipe import head_recipe
 
 
-def _rate(checkout: Path, *words: str | Path) -> float:
+def _rate(*words: str | Path) -> float:
     """Images a second, from the first line that `predict` prints to the last."""
-    command = [*COMMAND, "predict", "--format", "jsonl", *words]
-    with subprocess.Popen(command, cwd=checkout, stdout=subprocess.PIPE) as process:
-        times = [time.perf_counter() for _ in process.stdout or ()]
+    with subprocess.Popen([*COMMAND, "predict", "--format", "jsonl", *words], cwd=ROOT, stdout=subprocess.PIPE) as run:
+        times = [time.perf_counter() for _ in run.stdout or ()]
     return (len(times) - 1) / (times[-1] - times[0])
 
 
-def folder() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as temp:
-        photo_folder(images := Path(temp, "images"), (224, 168), 2000)
-        old = previous_release(Path(temp, "old"))
-        ours, theirs = np.median([(_rate(ROOT, images), _rate(old, images)) for _ in range(3)], axis=0)
-    yield Row("`predict` on a folder of small photos", ours, "0.3.0", theirs, "images a second")
+def shipped() -> Iterator[Row]:
+    yield from _beside_its_export(None, "shipped", 60, 600)
 
 
-def one_image() -> Iterator[Row]:
-    reuse_small_blocks()  # as the server does. It holds for the whole process, so the peer gains from it too.
-    classifier = Classifier.load(device="cpu")
-    pixels = [classifier.pixels(found.path) for found in find_images(real_data() / "photos-test")][::6]
-    feeds = [{"images": image.transpose(2, 0, 1)[None].astype(np.float32) / 255} for image in pixels]
+def pretrained() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as temp:
-        subprocess.run(
-            [*COMMAND, "export", "old.onnx"], cwd=previous_release(Path(temp)), stdout=sys.stderr, check=True
+        yield from _beside_its_export(pretrained_bundle(Path(temp)), "`pretrained`", 8, 32)
+
+
+def _beside_its_export(model: Path | None, name: str, singles: int, many: int) -> Iterator[Row]:
+    """Both go from files to sets and verdicts, through the same reader."""
+    reuse_small_blocks()  # as the commands do. It holds for the whole process, so the peer gains from it too.
+    bundle, files = load_bundle(model), [found.path for found in find_images(real_data() / "photos-test")][:many]
+    with tempfile.TemporaryDirectory() as temp:
+        export_onnx(bundle, Path(temp, "model.onnx"))
+        session = onnxruntime.InferenceSession(Path(temp, "model.onnx"))
+
+    def peer(some: list[str], size: int) -> None:
+        for start in range(0, len(some), size):
+            pixels = np.stack([classifier.pixels(file) for file in some[start : start + size]])
+            session.run(None, {"images": pixels.transpose(0, 3, 1, 2).astype(np.float32) / 255})
+
+    for dtype in dict.fromkeys([serving_dtype(cpu := torch.device("cpu"), backbone=bool(model)), torch.float32]):
+        classifier, what = Classifier(bundle, cpu, dtype), f"{name} in {str(dtype).removeprefix('torch.')}"
+        one, their_one, folder, *theirs = median_seconds(
+            lambda ours=classifier: [ours.predict(file) for file in files[:singles]],  # type: ignore[misc]
+            lambda: peer(files[:singles], 1),
+            lambda ours=classifier: ours.predict_many(files),  # type: ignore[misc]
+            *(partial(peer, files, size) for size in (1, 16)),
+            rounds=3,
         )
-        session = onnxruntime.InferenceSession(Path(temp, "old.onnx"))
-    ours, theirs = median_seconds(
-        lambda: [classifier.predict_pixels([image]) for image in pixels],
-        lambda: [session.run(None, feed) for feed in feeds],
-        rounds=3,
-    )
-    each = 1000 / len(pixels)
-    yield Row("One image from Python", ours * each, "ONNX Runtime on 0.3.0's export", theirs * each, "ms")
+        yield Row(f"One photo, {what}", 1000 * one / singles, "ONNX Runtime", 1000 * their_one / singles, "ms")
+        yield Row(f"A folder, {what}", len(files) / folder, "ONNX Runtime", len(files) / min(theirs), "images a second")
 
 
 @torch.inference_mode()
 def _timm_rate(images: Path) -> float:
-    model = timm.create_model(load_recipe("pretrained").model_dump()["backbone"], True, img_size=224).eval()
+    model = timm.create_model(head_recipe().backbone, True, img_size=224).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_data_config({"input_size": (3, 224, 224)}, model=model))
     started, found = time.perf_counter(), ImageFolder(images, prepare)
     for batch, _ in DataLoader(found, batch_size=16, num_workers=os.cpu_count() or 1, multiprocessing_context="fork"):
@@ -73,7 +84,7 @@ def _timm_rate(images: Path) -> float:
 def phone_photos() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as temp:
         photo_folder(Path(temp, "images", "all"), PHONE, 128)
-        ours = _rate(ROOT, Path(temp, "images"), "--model", pretrained_bundle(Path(temp)))
+        ours = _rate(Path(temp, "images"), "--model", pretrained_bundle(Path(temp)))
         theirs = _timm_rate(Path(temp, "images"))
     what = "`predict` on 12-megapixel photos, `pretrained`"
     yield Row(what, ours, "timm with a DataLoader", theirs, "images a second")

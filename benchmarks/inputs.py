@@ -2,8 +2,6 @@
 
 import io
 import os
-import subprocess
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +10,6 @@ from PIL import Image
 import howsure
 from benchmarks.apps import ROOT
 
-PREVIOUS_RELEASE = "d73a805"
 PHONE = (4000, 3000)
 
 
@@ -49,12 +46,3 @@ def photo_folder(folder: Path, size: tuple[int, int], count: int) -> list[Path]:
 def pretrained_bundle(folder: Path) -> Path:
     howsure.train(real_data() / "few" / "flowers" / "train", folder / "flowers")
     return folder / "flowers"
-
-
-def previous_release(folder: Path) -> Path:
-    """Its code and weights, from this repository's history."""
-    archive = subprocess.check_output(["git", "archive", PREVIOUS_RELEASE], cwd=ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    (folder / "pi_heif.py").write_text("from pillow_heif import register_heif_opener")
-    return folder

@@ -1,6 +1,7 @@
 """Time and memory as the number of files grows tenfold."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -10,10 +11,19 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import torch
 from PIL import Image
+from torch import Tensor
 
 from benchmarks.apps import ROOT
-from benchmarks.measure import Row
+from benchmarks.measure import Row, median_seconds
+from training.calibration.calibrate import calibrate
+from training.calibration.none_of_these import Outliers
+from training.calibration.unseen import Unseen, subjects_by_class
+from training.pretrained.fetching import load_backbone
+from training.pretrained.head import fit_head, subjects_among
+from training.pretrained.look_alikes import Kinship
+from training.recipe import Calibrating, head_recipe
 
 COMMAND = [sys.executable, "-c", "from howsure.cli import main; main()"]
 TRAIN = ["train", "quick", "--set", "epochs=1", "--set", "network.widths=[8]", "--set", "data.train_limit=1000"]
@@ -23,6 +33,35 @@ def scale() -> Iterator[Row]:
     yield from _tenfold("`howsure predict` on", 1000, lambda images, _: ["predict", images])
     small_run = "Reading, grouping and a token run of `train` on"
     yield from _tenfold(small_run, 10_000, lambda images, out: [*TRAIN, "--data", images, "--out", out])
+
+
+def heads() -> Iterator[Row]:
+    """On made-up embeddings of the default backbone's width, in ten classes and bursts of five."""
+    spec = load_backbone(head_recipe().backbone, 224)[0].spec
+
+    def made_up(count: int) -> tuple[Tensor, Tensor, Kinship]:
+        rows, width = torch.randperm(count), sum(spec.widths)
+        scenes = torch.randn(count // 5, width) + 0.2 * torch.randn(10, width)[torch.arange(count // 5) % 10]
+        frames = torch.empty(count, width, dtype=torch.float16).normal_(std=0.4).add_(scenes.half()[rows // 5])
+        return frames, rows // 5 % 10, Kinship(rows, rows, torch.randint(2, (count, 144)))
+
+    def refit(embeddings: Tensor, labels: Tensor, known: Kinship, look_alikes: bool) -> None:
+        fitted = fit_head(spec, embeddings, labels, known, look_alikes)
+        unseen, counts = Unseen(fitted.scores, labels, fitted.subjects), subjects_by_class(labels, fitted.subjects, 10)
+        calibrate(unseen, counts, Outliers(-10, [], 0), Calibrating(), {})
+
+    few = made_up(500)
+    grouped, plain = median_seconds(lambda: refit(*few, True), lambda: refit(*few, False), rounds=5)
+    yield Row("Fitting and calibrating a head on 500 photos in bursts", 1000 * grouped, "No bursts", 1000 * plain, "ms")
+    many, before = made_up(25_000), _peak_megabytes()
+    started, _, found = time.perf_counter(), subjects_among(spec, *many), time.perf_counter()
+    refit(*many, True)
+    yield Row("The same on 25,000", time.perf_counter() - found, "Finding their subjects alone", found - started, "s")
+    yield Row("The same on 25,000", _peak_megabytes(), "The backbone and their embeddings alone", before, "MB")
+
+
+def _peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3 - psutil.Process().memory_info().shared / 1e6
 
 
 def _tenfold(what: str, count: int, words: Callable[[str, str], list[str]]) -> Iterator[Row]:
