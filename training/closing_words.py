@@ -55,12 +55,13 @@ def _figures(metadata: Metadata) -> Iterator[str]:
     held_out, views = metadata.held_out, VIEW_NAMES[metadata.preprocessing.views]
     new, same = held_out.top1, held_out.same_subjects
     if new:
-        but = _listed(metadata.unmeasured)
+        but = _listed([name for name, row in zip(metadata.classes, held_out.confusion, strict=True) if not any(row)])
         yield f"New subjects: top-1 {new.as_share()} on {held_out.count:,} {held_out.kind} images with {views}."
         yield from [f"Not measured, and left out of that: {but}."] * bool(but)
         yield from ["As far as these photos show, that is no better than guessing."] * is_guessing(held_out)
     else:
-        yield f"New subjects: not measured, as that takes {MIN_SUBJECTS} subjects a class. No answer will be confident."
+        yield f"New subjects: not measured, as that takes {MIN_SUBJECTS} subjects a class."
+        yield from ["No answer will be confident."] * (metadata.unmeasured == metadata.classes)
     if same and (not new or abs(same.value - new.value) >= 0.01):
         yield f"More photos of the same subjects, as a fixed camera takes: {same.as_share()}."
 

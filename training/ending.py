@@ -22,7 +22,7 @@ from training.progress import Progress
 from training.recipe import Calibrating
 from training.scoring import score_rows
 
-MIN_VAL_SUBJECTS = 30  # fewer calibrate worse than the folds do
+MIN_VAL_SUBJECTS = 30  # with fewer, the folds calibrate
 
 
 class Judged(NamedTuple):
@@ -56,11 +56,8 @@ def finish(
     images: TrainingSet, learned: Learned, answers: Calibrating, device: torch.device, progress: Progress
 ) -> tuple[Bundle, Audit]:
     """Test images are scored last, when nothing is left to choose."""
-    model, classes, judged = (
-        learned.model,
-        images.classes,
-        calibrate_and_audit(images, learned, answers, device, progress),
-    )
+    model, classes = learned.model, images.classes
+    judged = calibrate_and_audit(images, learned, answers, device, progress)
     unseen, counts = learned.held_out.counted_once().unseen(classes), subject_counts(learned.rows, classes)
     folds = {"out_of_fold": isinstance(learned.architecture, PretrainedSpec), "same_subjects": learned.same_subjects}
     metadata = Metadata(

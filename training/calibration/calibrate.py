@@ -33,10 +33,11 @@ def calibrate(
     temperature = fit_temperature(logits, labels, weights) if measured.any() else modest_temperature(logits)
     of_truth = cross_fitted(unseen, weights) if measured.any() else calibrated(logits, temperature).amax(1)
     sets = conformal_cutoff(of_truth, settings.coverage, shares * stands_for, float(stands_for.max()))
+    tried = measured & (present > 0)
     rare = {
         number: student_cutoff(of_truth, labels, shares, number, settings.coverage)
         for number in rare_classes(counts)
-        if measured[number] and present[number]
+        if tried[number]
     }
     calibration = Calibration(
         temperature=temperature,
@@ -55,7 +56,7 @@ def calibrate(
     usual, cutoffs, promises = calibration.rare_cutoffs, dict(calibration.rare_cutoffs), {}
     for number, wanted in catch.items():
         # With no record to go by, the one way to keep the promise is to hold the class in every set.
-        value, kept = class_cutoff(of_truth, labels, shares, number, wanted) if measured[number] else (0, wanted)
+        value, kept = class_cutoff(of_truth, labels, shares, number, wanted) if tried[number] else (0, wanted)
         cutoffs[number] = min(value, usual.get(number, sets.value))
         cost = confident(usual) - confident(usual | {number: cutoffs[number]})
         promises[number] = Promise(wanted=wanted, promised=kept, cost=cost)

@@ -19,7 +19,7 @@ from training.pretrained.look_alikes import Kinship, find_subjects
 from training.pretrained.ridge import BLOCK, fit_ridge
 
 PENALTY = 2e-4  # on the mean squared error, for features whose variances add up to 1
-FEW = 300  # images, up to which there are ten folds. Five then lose as little, and take half the time.
+FEW = 300  # images, up to which there are ten folds. Larger sets have five, for speed.
 GROUPED = 0.9  # with fewer subjects than this share of the pictures, known subjects get a figure of their own
 SIGNS = torch.tensor([0, 1, 1, 1])  # those that the OOD score adds up, each at the same spread
 
@@ -65,9 +65,8 @@ def subjects_among(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, kno
 
 
 def scores_of(embeddings: Tensor, head: Head, ood_score: NearestClass) -> Scores:
-    logits, signs = _outputs(embeddings, torch.arange(len(embeddings)), head, ood_score).split(
-        [len(head.bias), len(SIGNS)], 1
-    )
+    outputs = _outputs(embeddings, torch.arange(len(embeddings)), head, ood_score)
+    logits, signs = outputs.split([len(head.bias), len(SIGNS)], 1)
     return Scores(logits, signs @ signs.new_tensor(ood_score.weights))
 
 
@@ -108,11 +107,8 @@ def _fit(
     head.weight, head.bias = fit_ridge(
         lambda part: head.standardise(embeddings[rows[part]]), len(head.weight), labels, weights, PENALTY
     )
-    ood_score.centres, ood_score.means, ood_score.scale = (
-        means,
-        means[:, -spec.last_width :].clone(),
-        head.scale.clone(),
-    )
+    ood_score.centres, ood_score.scale = means, head.scale.clone()
+    ood_score.means = means[:, -spec.last_width :].clone()
     return head, ood_score
 
 

@@ -54,11 +54,7 @@ def find_subjects(features: Callable[[Tensor], Tensor], labels: Tensor, known: K
     sample = torch.arange(len(labels))[:: 1 + len(labels) // BLOCK]
     seen = directions(sample)
     strangers = (seen @ seen.T)[labels[sample, None] < labels[sample]].numpy()
-    limits = (
-        np.quantile(strangers, [1 - STRANGERS / len(rows) for rows in members])
-        if len(strangers)
-        else [0] * len(members)
-    )
+    limits = np.quantile(strangers if len(strangers) else [0], [1 - STRANGERS / len(rows) for rows in members])
     alike = torch.arange(len(labels))
     for label, (rows, limit) in enumerate(zip(members, limits, strict=True)):
         numbers = _linked(directions, rows, max(FLOOR, limit))
@@ -95,12 +91,8 @@ def _linked(directions: Callable[[Tensor], Tensor], rows: Tensor, limit: float) 
         numbers = connected(one[first], other[second], len(rows))[numbers]
         joined = torch.from_numpy(numbers[places[a], None] == numbers[places[b]])
         values, nearest = (x.numpy() for x in cosines.masked_fill_(joined, -1).topk(min(NEIGHBOURS, len(other))))
-        loose += zip(
-            values[values > limit],
-            places[a][np.nonzero(values > limit)[0]],
-            places[b][nearest[values > limit]],
-            strict=True,
-        )
+        near = values > limit
+        loose += zip(values[near], places[a][near.nonzero()[0]], places[b][nearest[near]], strict=True)
     groups, sizes = DisjointSet(range(len(rows))), np.bincount(numbers)
     for _, *ends in sorted(loose, reverse=True):
         one, other = (groups[numbers[end]] for end in ends)
