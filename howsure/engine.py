@@ -4,8 +4,9 @@ A few threads decode. One thread runs the network, on all the images that are wa
 """
 
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -17,6 +18,8 @@ from model.images.preprocessing import Pixels
 from model.images.reader import read_image
 from model.prediction import Prediction
 
+Result = TypeVar("Result")
+
 
 class Photo(NamedTuple):
     picture: Image.Image
@@ -24,12 +27,13 @@ class Photo(NamedTuple):
 
 
 class Engine:
-    """`classifier` may be replaced at any time by one with the same preprocessing."""
+    """`classifier` may be replaced at any time by one with the same preprocessing, and so may come later."""
 
     lends_gpu = False  # whether `examine_on_lent_gpu` is there to be called
 
-    def __init__(self, classifier: Classifier) -> None:
-        self.classifier = classifier
+    def __init__(self, classifier: Classifier | None) -> None:
+        if classifier:
+            self.classifier = classifier
         self._decoders = ThreadPoolExecutor(DECODERS, "decode")
         self._network = ThreadPoolExecutor(1, "network")
         self._waiting: deque[tuple[Pixels, Future[Prediction]]] = deque()
@@ -57,6 +61,10 @@ class Engine:
             return Photo(picture, preprocessing.pixels(picture))
 
         return self._decoders.submit(decode)
+
+    def in_turn(self, work: Callable[[], Result]) -> Future[Result]:
+        """Other work for the device. It takes its turn among the answers, and never competes with one."""
+        return self._network.submit(work)
 
     def examine(self, pixels: Pixels, rival: int | None = None) -> Future[tuple[Examination, Metadata]]:
         """With the metadata of the model that answered, by which its classes are numbered."""

@@ -77,7 +77,7 @@ class Server:
 
 @contextmanager
 def serving(temp, command=(HOWSURE, "serve"), cwd=None, **variables):
-    port = free_port()
+    port = int(variables.get("GRADIO_SERVER_PORT") or free_port())
     environment = os.environ | {"TMPDIR": str(temp), "GRADIO_SERVER_PORT": str(port)} | variables
     with subprocess.Popen(command, env=environment, cwd=cwd, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -1,7 +1,9 @@
 """The HTTP API under `/v1`, `/healthz`, and the upload of Gradio's clients."""
 
 import asyncio
-from typing import Any
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, BinaryIO
 from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request
@@ -87,6 +89,12 @@ def build_api(engine: Engine, answers: Tickets[Prediction | str], has_password: 
 
 
 async def receive_photo(request: Request, engine: Engine, field: str = "image") -> Photo:
+    async with uploaded(request, field) as file:
+        return await asyncio.wrap_future(engine.read(file))
+
+
+@asynccontextmanager
+async def uploaded(request: Request, field: str = "image") -> AsyncIterator[BinaryIO]:
     """A large upload waits in a temporary file that has no name, so nothing of it outlives the request."""
     try:
         async with request.form(max_files=1, max_fields=16) as form:
@@ -94,7 +102,7 @@ async def receive_photo(request: Request, engine: Engine, field: str = "image") 
                 raise HTTPException(
                     400, f"send the file in the multipart field '{field}', as in curl -F {field}=@a.jpg"
                 )
-            return await asyncio.wrap_future(engine.read(image.file))
+            yield image.file
     except ValueError:
         raise HTTPException(400, "the multipart form is malformed") from None
     except OSError:

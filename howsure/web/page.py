@@ -1,9 +1,12 @@
 """The Gradio page, and the endpoint for `gradio_client`."""
 
 import base64
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import gradio as gr
+from fastapi import APIRouter
+from starlette.types import ASGIApp
 
 from howsure.engine import Engine, Photo
 from howsure.web.answer_card import answer_card
@@ -11,18 +14,36 @@ from howsure.web.examples import built_in_examples, read_examples
 from howsure.web.rendering import render
 from howsure.web.settings import Settings
 from howsure.web.tickets import Tickets
+from model.bundle.schema import Metadata
+from model.images.file_formats import SUFFIX
+from model.images.finding import CLUTTER
+from model.images.reader import MAX_BYTES, TOO_MANY_BYTES
 from model.prediction import Prediction
 
 MAX_WAITING = 64
 EXPIRED = "The upload has expired, or was not sent with handle_file. Send it again."
+TABS = {"one": "One photo", "many": "Many files", "model": "The model"}
 
 
-def build_page(
-    engine: Engine, settings: Settings, answers: Tickets[Prediction | str], waiting: Tickets[Photo]
-) -> gr.Blocks:
-    metadata = engine.metadata
-    examples = read_examples(settings.examples) if settings.examples else built_in_examples(metadata)
-    values = {
+class Site(NamedTuple):
+    """What stands around an engine."""
+
+    tabs: dict[str, str]  # each one's name and label
+    part: Callable[[str], str]  # the HTML of a tab, the heading or the footer
+    head: str
+    routes: Sequence[APIRouter] = ()
+    gate: Callable[[ASGIApp], ASGIApp] = lambda guard: guard  # goes in front of the guard
+
+
+def plain_site(metadata: Metadata, settings: Settings) -> Site:
+    values, head = page_values(settings, metadata), render("head.html", **head_values(metadata.preprocessing.size))
+    return Site(TABS, lambda name: render("page.html", part=name, **values), head)
+
+
+def page_values(settings: Settings, metadata: Metadata | None) -> dict[str, Any]:
+    built_in = built_in_examples(metadata) if metadata else []
+    examples = read_examples(settings.examples) if settings.examples else built_in
+    return {
         "metadata": metadata,
         "title": settings.shown_title,
         "locked": bool(settings.password),
@@ -30,6 +51,21 @@ def build_page(
         "credited": not settings.examples,
     }
 
+
+def head_values(model_side: int) -> dict[str, Any]:
+    """What the page's script must know of the server's rules."""
+    return {
+        "max_bytes": MAX_BYTES,
+        "too_many_bytes": TOO_MANY_BYTES,
+        "image_name": SUFFIX.pattern.replace(r"\Z", "$"),
+        "clutter": sorted(CLUTTER),
+        "model_side": model_side,
+    }
+
+
+def build_page(
+    engine: Engine, settings: Settings, site: Site, answers: Tickets[Prediction | str], waiting: Tickets[Photo]
+) -> gr.Blocks:
     async def predict(image: gr.FileData) -> dict[str, Any]:
         """Classify one image. The reply is that of POST /v1/predict."""
         answer = answers.look_up(image.get("ticket")) if isinstance(image, dict) else None
@@ -42,16 +78,15 @@ def build_page(
         waiting.drop(ticket)
         if not photo:
             raise gr.Error(EXPIRED, print_exception=False)
-        return answer_card(photo, engine.examine_on_lent_gpu(photo.pixels), metadata)
+        return answer_card(photo, engine.examine_on_lent_gpu(photo.pixels), engine.metadata)
 
     def part(name: str) -> None:
         # Gradio never updates these, so what the script puts inside them stays.
-        content = render("page.html", part=name, **values)
-        gr.HTML(content, elem_classes="howsure", apply_default_css=False, padding=False, js_on_load=None)
+        gr.HTML(site.part(name), elem_classes="howsure", apply_default_css=False, padding=False, js_on_load=None)
 
     with gr.Blocks(title=settings.shown_title, analytics_enabled=False, fill_width=True) as page:
         part("heading")
-        for label, name in (("One photo", "one"), ("Many files", "many"), ("The model", "model")):
+        for name, label in site.tabs.items():
             with gr.Tab(label, elem_id=f"{name}-tab"):
                 part(name)
         part("footer")

@@ -5,7 +5,8 @@ from pathlib import Path
 from howsure.reports.markup import environment
 
 FOLDER = Path(__file__).parent / "templates"
-TEMPLATES = environment(FOLDER, FOLDER.with_name("scripts"))
+FOLDERS = FOLDER, FOLDER.with_name("scripts")
+TEMPLATES = environment(*FOLDERS)
 
 
 def render(template: str, /, **values: object) -> str:

@@ -17,7 +17,7 @@ from gradio.routes import templates as gradio_templates
 from howsure.engine import Engine, Photo
 from howsure.web.api import build_api
 from howsure.web.guard import MAX_UPLOADS, Guard
-from howsure.web.page import build_page
+from howsure.web.page import Site, build_page, plain_site
 from howsure.web.page_routes import WAITING_SECONDS, page_routes
 from howsure.web.password import Password
 from howsure.web.rendering import FOLDER, TEMPLATES, render
@@ -27,9 +27,7 @@ from model.bundle.storage import load_bundle
 from model.classifier import Classifier
 from model.cpu.allocator import reuse_small_blocks
 from model.errors import UserError
-from model.images.file_formats import SUFFIX
-from model.images.finding import CLUTTER
-from model.images.reader import MAX_BYTES, TOO_MANY_BYTES
+from model.images.reader import MAX_BYTES
 from model.prediction import Prediction
 
 KEPT_ANSWERS, ANSWER_SECONDS = 4096, 300  # between a Gradio client's upload and its call
@@ -37,25 +35,36 @@ KEPT_ANSWERS, ANSWER_SECONDS = 4096, 300  # between a Gradio client's upload and
 
 def serve(settings: Settings) -> None:
     """Returns when the process is told to stop."""
-    stop = threading.Event()
-    _check_address(settings)
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
-            signal.signal(getattr(signal, name), lambda *_: stop.set())
-    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    check_address(settings)
+    stop = stop_signal()
     reuse_small_blocks()
     with closing(_engine(settings)) as engine:
         engine.warm_up()
-        answers = Tickets[Prediction | str](KEPT_ANSWERS, ANSWER_SECONDS)
-        waiting = Tickets[Photo](MAX_UPLOADS, WAITING_SECONDS)
-        page, own = build_page(engine, settings, answers, waiting), build_api(engine, answers, bool(settings.password))
-        own.include_router(page_routes(engine, waiting))
-        address = _launch(page, own, settings, render("head.html", **head_values(engine)))
-        print(f"howsure is at {address} (device: {engine.device_name}). Ctrl+C stops it.", flush=True)
-        while not stop.wait(0.2):
-            pass
-        page.server.config.timeout_graceful_shutdown = 2  # a container is given only seconds to stop
-        page.close(verbose=False)
+        run(engine, settings, plain_site(engine.metadata, settings), stop)
+
+
+def stop_signal() -> threading.Event:
+    stop = threading.Event()
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
+            signal.signal(getattr(signal, name), lambda *_: stop.set())
+    return stop
+
+
+def run(engine: Engine, settings: Settings, site: Site, stop: threading.Event) -> None:
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    answers = Tickets[Prediction | str](KEPT_ANSWERS, ANSWER_SECONDS)
+    waiting = Tickets[Photo](MAX_UPLOADS, WAITING_SECONDS)
+    page = build_page(engine, settings, site, answers, waiting)
+    own = build_api(engine, answers, bool(settings.password))
+    for routes in (page_routes(engine, waiting), *site.routes):
+        own.include_router(routes)
+    address = _launch(page, own, settings, site)
+    print(f"howsure is at {address} (device: {engine.device_name}). Ctrl+C stops it.", flush=True)
+    while not stop.wait(0.2):
+        pass
+    page.server.config.timeout_graceful_shutdown = 2  # a container is given only seconds to stop
+    page.close(verbose=False)
 
 
 def _engine(settings: Settings) -> Engine:
@@ -64,17 +73,6 @@ def _engine(settings: Settings) -> Engine:
 
         return ZeroGpuEngine(load_bundle(settings.model))
     return Engine(Classifier.load(settings.model, settings.device))
-
-
-def head_values(engine: Engine) -> dict[str, Any]:
-    """What the page's script must know of the server's rules."""
-    return {
-        "max_bytes": MAX_BYTES,
-        "too_many_bytes": TOO_MANY_BYTES,
-        "image_name": SUFFIX.pattern.replace(r"\Z", "$"),
-        "clutter": sorted(CLUTTER),
-        "model_side": engine.metadata.preprocessing.size,
-    }
 
 
 def _own_link_preview(title: str) -> None:
@@ -90,13 +88,14 @@ def _own_link_preview(title: str) -> None:
     }
 
 
-def _launch(page: gr.Blocks, own: FastAPI, settings: Settings, head: str) -> str:
+def _launch(page: gr.Blocks, own: FastAPI, settings: Settings, site: Site) -> str:
     password = Password(settings.password) if settings.password else None
 
     @asynccontextmanager
     async def guarded(app: Any) -> AsyncIterator[None]:
         """Middleware that is given to Gradio ends up inside its CORS, so the guard is put around the finished stack."""
-        app.middleware_stack = Guard(app, own, password, render("sign_in.html", title=settings.shown_title))
+        sign_in_page = render("sign_in.html", title=settings.shown_title)
+        app.middleware_stack = site.gate(Guard(app, own, password, sign_in_page))
         yield
 
     _own_link_preview(settings.shown_title)
@@ -116,7 +115,7 @@ def _launch(page: gr.Blocks, own: FastAPI, settings: Settings, head: str) -> str
         pwa=False,
         footer_links=[],
         theme=theme.set(body_background_fill_dark="#0f1624"),  # as `--paper`
-        head=head,
+        head=site.head,
         favicon_path=FOLDER / "icon.svg",
         quiet=True,
         prevent_thread_lock=True,
@@ -124,7 +123,7 @@ def _launch(page: gr.Blocks, own: FastAPI, settings: Settings, head: str) -> str
     return address
 
 
-def _check_address(settings: Settings) -> None:
+def check_address(settings: Settings) -> None:
     """Gradio reports every failure to listen as a port in use, after trying a hundred."""
     host = settings.host.strip("[]")
     try:

@@ -1,9 +1,9 @@
 // Every way in: choosing, dropping, pasting and the examples. Photos go to the tab on show, if it is marked `data-takes`,
-// through the function that TAKERS has for its id.
+// through the function that TAKERS has for its id. That is also given the element at which they came in.
 const TAKERS = {};
 const photoOf = (file, name = file.webkitRelativePath || file.name) => ({ file, name });
 
-async function take(given) {
+async function take(given, from) {
   // As on the command line, a folder's clutter and documents are passed over. They never leave the device.
   const inFolder = ({ name }) => name.includes("/");
   const tidy = given.filter((photo) => !inFolder(photo) || !photo.name.split("/").some((part) => part.startsWith(".") || CLUTTER.includes(part.toLowerCase())));
@@ -11,7 +11,7 @@ async function take(given) {
   const shown = shownTab()?.id ?? "one", name = shown === "one" && photos.length > 1 ? "many" : shown, others = tidy.length - photos.length;
   const tab = await openTab(name);
   notify(!photos.length ? "There is no image in that. Choose a photo, or a folder of photos." : others ? `Files that are not named as images were passed over: ${others}.` : "", tab);
-  if (photos.length) TAKERS[name](photos);
+  if (photos.length) TAKERS[name](photos, from);
 }
 
 async function filesUnder(entry) {
@@ -22,12 +22,12 @@ async function filesUnder(entry) {
   return (await Promise.all(found.sort((a, b) => a.name.localeCompare(b.name)).map(filesUnder))).flat();
 }
 
-async function takeDropped({ items }) {
+async function takeDropped({ dataTransfer: { items }, target }) {
   const parts = [...items].filter((item) => item.kind === "file").map((item) => {
     const entry = item.webkitGetAsEntry?.();
     return entry?.isDirectory ? filesUnder(entry) : [photoOf(item.getAsFile())];
   });
-  await Promise.all(parts).then((found) => take(found.flat()), () => notify("That folder could not be read. Choose its photos instead."));
+  await Promise.all(parts).then((found) => take(found.flat(), target), () => notify("That folder could not be read. Choose its photos instead."));
 }
 
 Object.assign(ACTIONS, {
@@ -45,7 +45,7 @@ Object.assign(ACTIONS, {
 
 document.addEventListener("change", ({ target }) => {
   if (!target.matches(".intake input[type=file]") || !target.files.length) return;
-  take([...target.files].map((file) => photoOf(file)));
+  take([...target.files].map((file) => photoOf(file)), target);
   target.value = ""; // or the same file could not be chosen twice
 });
 document.addEventListener("paste", ({ clipboardData: { files } }) => files.length && take([...files].map((file) => photoOf(file))));
@@ -58,5 +58,5 @@ document.addEventListener("dragover", (event) => event.preventDefault());
 document.addEventListener("drop", (event) => {
   event.preventDefault();
   if (dragged?.isConnected) dragged.closest?.("[data-do=example]")?.click();
-  else takeDropped(event.dataTransfer);
+  else takeDropped(event);
 });

@@ -23,6 +23,7 @@ async function call(path, options, read = (reply) => reply.json()) {
     const { error } = await reply.json().catch(() => ({}));
     if (reply.status === 401 && (signIns > signInsBefore || (await signIn()))) return call(path, options, read);
     if (reply.status === 413 || (reply.status === 422 && error)) throw new Failure(error ?? "the file is too large for this server", true);
+    if (reply.status === 409 && error) throw new Failure(error, false, 409); // the server's own sentence
     throw new Failure(ADVICE[reply.status] ?? `The server failed (status ${reply.status}). Try again in a moment.`, false, reply.status);
   } catch (error) {
     throw error instanceof Failure ? error : new Failure("The server could not be reached. Check your connection and try again.");
@@ -41,8 +42,9 @@ function upload(path, blob, signal) {
 }
 
 // A photo is a name and a file.
-async function send(path, photo, signal) {
-  const { blob } = await prepared(photo);
+const send = async (path, photo, signal) => sendFile(path, (await prepared(photo)).blob, signal);
+
+async function sendFile(path, blob, signal) {
   if (blob.size > MAX_BYTES) throw new Failure(TOO_MANY_BYTES, true);
   await blob.slice(0, 1).arrayBuffer().catch(() => { throw new Failure("the file has been moved, or cannot be opened", true); });
   return upload(path, blob, signal);

@@ -7,7 +7,7 @@ from tests.browsing import sign_in
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     if not (program := find_chromium()):
         pytest.skip("no Chromium on the PATH")
@@ -20,7 +20,7 @@ def visit(browser):
     """Opens a server's page. It must raise no error, open no alert and ask nothing of another host."""
     context, trouble = browser.new_context(has_touch=True), []
 
-    def open_page(url, size=(1200, 900), tab=None, password=None):
+    def open_page(url, size=(1200, 900), tab=None, password=None, shows="#answer :text('This model knows')"):
         page, origin = context.new_page(), "/".join(url.split("/")[:3])
         page.set_viewport_size({"width": size[0], "height": size[1]})
         page.on("request", lambda r: r.url.startswith((origin, "data:", "blob:")) or trouble.append(r.url))
@@ -30,7 +30,7 @@ def visit(browser):
         page.goto(url)
         if password:
             sign_in(page, password)
-        expect(page.locator("#answer")).to_contain_text("This model knows")
+        expect(page.locator(shows)).to_be_visible()
         if tab:
             page.get_by_role("tab", name=tab).click()
         return page
