@@ -1,10 +1,14 @@
 PYTHON ?= python3
+FOLDER ?= photos
 BIN := .venv/bin
 
-.PHONY: run test lint benchmark
+.PHONY: run teach test lint benchmark
 
 run: .venv/installed
 	$(BIN)/howsure serve
+
+teach: .venv/installed
+	$(BIN)/howsure teach "$(FOLDER)"
 
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

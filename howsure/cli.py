@@ -32,6 +32,8 @@ Model = Annotated[str | None, Option(metavar="DIR", help="A bundle's folder or z
 Device = Annotated[str | None, Option(metavar="D", help="cuda, cuda:N, mps or cpu. The default is the best.")]
 Source = Annotated[str, Option(metavar="SOURCE", help="A folder of class folders, a zip of one, cifar10 or cifar100.")]
 Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+Host = Annotated[str | None, Option(metavar="H", help="The default is 127.0.0.1: this computer only.")]
+Port = Annotated[int | None, Option(metavar="N", help="The default is the first free one from 7860.")]
 Title = Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")]
 Examples = Annotated[str | None, Option(metavar="FOLDER", help="Photos that the page offers to its visitors.")]
 Out = Annotated[Path, Option(metavar="DIR", callback=_at_home, help="The folder to write to.")]
@@ -48,8 +50,8 @@ class Layout(StrEnum):
 def serve(
     model: Model = None,
     device: Device = None,
-    host: Annotated[str | None, Option(metavar="H", help="The default is 127.0.0.1: this computer only.")] = None,
-    port: Annotated[int | None, Option(metavar="N", help="The default is the first free one from 7860.")] = None,
+    host: Host = None,
+    port: Port = None,
     title: Title = None,
     examples: Examples = None,
 ) -> None:
@@ -58,6 +60,26 @@ def serve(
     from howsure.web import server
 
     server.serve(settings)
+
+
+@commands.command()
+def teach(
+    folder: Annotated[Path, Argument(callback=_at_home, help="New, empty, or a folder of class folders.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", callback=_at_home, help="For saved models. The default is in runs/.")
+    ] = None,
+    device: Device = None,
+    host: Host = None,
+    port: Port = None,
+    title: Title = None,
+    overrides: Overrides = None,
+) -> None:
+    """Make a model in the browser: add classes and photos, label a pile, and save."""
+    settings = read_settings(None, device, host, port, title)
+    from howsure.teach import server
+    from training.settings import parse_settings
+
+    server.teach(folder, out, settings, parse_settings(overrides))
 
 
 @commands.command()

@@ -1,0 +1,52 @@
+"""Who may reach a server that writes to someone's disk: its own page, and programs, but no other site's page."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+# In a frame, another site could steer its visitor's clicks. As an image, it could measure the photos.
+PRIVATE = {"X-Frame-Options": "DENY", "Cross-Origin-Resource-Policy": "same-origin"}
+
+
+def is_loopback(host: str) -> bool:
+    """No name is looked up, as anyone can point one of theirs here."""
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return False
+
+
+class Gate:
+    def __init__(self, behind: ASGIApp, has_password: bool) -> None:
+        self.behind, self.has_password = behind, has_password
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_privately(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(PRIVATE)
+            await send(message)
+
+        if scope["type"] != "lifespan" and (refusal := self._refusal(scope)):
+            await JSONResponse({"error": refusal}, 403)(scope, receive, send_privately)
+        else:
+            await self.behind(scope, receive, send_privately)
+
+    def _refusal(self, scope: Scope) -> str:
+        headers = Headers(scope=scope)
+        host, origin, site = headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site")
+        if not self.has_password and not is_loopback(_name_in(host)):
+            return "without a password, this server answers only at 127.0.0.1 or localhost"
+        # Browsers name the site only to HTTPS and loopback. Elsewhere, all that changes anything has an origin.
+        is_ours = site in ("same-origin", "none") if site else origin is None or origin.partition("://")[2] == host
+        is_link = scope.get("method") == "GET" and scope["path"] == "/"
+        return "" if is_ours or is_link else "this server takes no request from another site's page"
+
+
+def _name_in(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""

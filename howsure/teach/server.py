@@ -1,0 +1,62 @@
+"""Starting the page with the Teach tab in front."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from howsure.teach.gate import Gate, is_loopback
+from howsure.teach.learner import Learner, LearningEngine
+from howsure.teach.reading import class_entries
+from howsure.teach.routes import teach_routes
+from howsure.teach.store import OWN, Store
+from howsure.teach.views import render
+from howsure.web.page import TABS, Site, head_values, page_values
+from howsure.web.server import check_address, run, stop_signal
+from howsure.web.settings import Settings
+from model.cpu.allocator import reuse_small_blocks
+from model.device import pick_device
+from model.errors import UserError
+from model.images.finding import is_clutter
+from training.console import ConsoleProgress
+from training.out_folder import require_folder
+from training.pretrained.train_head import backbone_for
+from training.recipe import PretrainedRecipe, head_recipe
+from training.settings import Settings as Changes
+
+
+def teach(folder: Path, out: Path | None, settings: Settings, changes: Changes) -> None:
+    """Returns when the process is told to stop."""
+    if not settings.password and not is_loopback(settings.host):
+        raise UserError(f"teach writes to your disk, so on {settings.host} it needs a password; set HOWSURE_PASSWORD")
+    root, recipe, device = folder.resolve(), head_recipe(changes), pick_device(settings.device)
+    out = (out or Path("runs", root.name)).resolve()
+    _check(root, out, recipe)
+    check_address(settings)
+    store = Store(root)
+    if not os.path.isdir(root / OWN):  # where it has been taught before, the page says what is amiss, and can mend it
+        class_entries(root, store.listing, recipe)
+    reuse_small_blocks()
+    bare, recipe = backbone_for(recipe, ConsoleProgress())
+    root.mkdir(parents=True, exist_ok=True)
+    stop = stop_signal()
+    with closing(LearningEngine(device)) as engine:
+        learner, values = Learner(store, bare, recipe, engine), page_values(settings, None)
+        site = Site(
+            tabs={"teach": "Teach"} | TABS,
+            part=lambda name: render("teach_page.html", part=name, **values),
+            head=render("teach_head.html", **head_values(recipe.image_size)),
+            routes=[teach_routes(learner, out)],
+            gate=lambda behind: Gate(behind, bool(settings.password)),
+        )
+        with learner.running():
+            run(engine, settings, site, stop)
+
+
+def _check(root: Path, out: Path, recipe: PretrainedRecipe) -> None:
+    if root.exists() and not root.is_dir():
+        raise UserError(f"{root} is a file, and teach takes a folder; if it is a zip, unpack it first")
+    require_folder(out)
+    if out.is_relative_to(root) and not any(map(is_clutter, out.relative_to(root).parts)):
+        raise UserError(f"saved models would lie among the classes, in {out}; give an --out that is outside {root}")
+    if recipe.data.groups or recipe.data.label not in (None, "folder"):
+        raise UserError("teach takes each class from its folder; data.groups and data.label are for `howsure train`")
