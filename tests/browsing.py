@@ -27,16 +27,16 @@ def swipe(page, start, end):
         session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": x, "y": y} for x, y in points]})
 
 
-def gesture(page, kind, name, content):
+def gesture(page, kind, name, content, at="h1"):
     page.evaluate(
-        """([kind, name, bytes]) => {
+        """([kind, name, bytes, at]) => {
             const data = new DataTransfer();
             data.items.add(new File([new Uint8Array(bytes)], name));
             const details = {clipboardData: data, dataTransfer: data, bubbles: true};
             const Kind = kind === "paste" ? ClipboardEvent : DragEvent;
-            document.querySelector("h1").dispatchEvent(new Kind(kind, details));
+            document.querySelector(at).dispatchEvent(new Kind(kind, details));
         }""",
-        [kind, name, list(content)],
+        [kind, name, list(content), at],
     )
 
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from model.record import Record
 
-Deed = Literal["make", "add", "move", "rename", "remove", "drop", "approve", "undo"]
+Deed = Literal["make", "add", "move", "rename", "remove", "drop", "approve", "undo", "take back"]
 
 
 class Step(Record):
@@ -26,6 +26,11 @@ class Journal:
     def __init__(self, file: Path) -> None:
         self._file, self._read = file, 0
         self.actions: dict[str, list[Step]] = {}  # those that stand, the oldest first
+
+    @property
+    def stack(self) -> dict[str, list[Step]]:
+        """Less the removals that came of undoing, which would stand in the way of undoing further."""
+        return {action: steps for action, steps in self.actions.items() if steps[0].deed != "take back"}
 
     def catch_up(self) -> None:
         try:

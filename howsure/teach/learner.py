@@ -190,12 +190,13 @@ class Learner:
             if self.store.listing.labelled == listing.labelled:  # or it only met the folder in the middle of a change
                 self._publish(Lesson(listing.labelled, fault=str(error)))
             return
+        labelled = listing.labelled if self.store.listing is listing else None  # or it is read once more
         if len(images.classes) < 2:
-            self._publish(Lesson(listing.labelled))
+            self._publish(Lesson(labelled))
             return
         far = far_embeddings(self.bare, recipe.preprocessing, device, Progress())
         learned = learn_head(images, recipe, self.bare, self._stacked([row.digest for row in images.train]), far)
-        self._publish(Lesson(listing.labelled, *finish(images, learned, recipe.answers, device, Progress())))
+        self._publish(Lesson(labelled, *finish(images, learned, recipe.answers, device, Progress())))
 
     def _publish(self, lesson: Lesson) -> None:
         if lesson.bundle:

@@ -1,6 +1,7 @@
 """Saved models: a numbered bundle for each, none of which is ever written over."""
 
 import io
+import json
 import shutil
 import zipfile
 from contextlib import suppress
@@ -17,6 +18,13 @@ def saved_numbers(out: Path) -> list[int]:
         names = [file.parent.name for file in out.glob(f"*/{METADATA_FILE}")]
         return sorted((int(name) for name in names if name.isdecimal() and name == str(int(name))), reverse=True)
     return []
+
+
+def fingerprint_of(folder: Path) -> str:
+    """Of the photos and labels that a saved model learnt from."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return str(json.loads((folder / METADATA_FILE).read_bytes())["origin"]["data"]["fingerprint"])
+    return ""
 
 
 def save_next(bundle: Bundle, out: Path) -> int:

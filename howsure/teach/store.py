@@ -129,23 +129,25 @@ class Store:
         return {decoded(steps[0].target) for steps in self.journal.actions.values() if steps[0].deed == "approve"}
 
     def undo(self, action: str) -> list[str]:
-        """Returns what is back in its place. What the action had brought in is removed."""
+        """Returns what is back in its place. Photos that the action had brought in are removed, by a new action."""
         with self._changing():
-            actions, removed, restored = self.journal.actions, _bin(), []
-            if action not in actions:
+            stack, removed, restored = self.journal.stack, _bin(), list[str]()
+            if not (steps := self.journal.actions.get(action)):
                 raise UserError("That has been undone already.")
-            later = list(actions.values())[list(actions).index(action) + 1 :]
-            if _overlap(actions[action], [step for steps in later for step in steps]):
+            later = list(stack.values())[list(stack).index(action) + 1 :] if action in stack else []
+            if _overlap(steps, [step for others in later for step in others]):
                 raise UserError("A later change builds on that one. Undo the later one first, under History.")
-            for step in reversed(actions[action]):
+            for step in reversed(steps):
                 source, target = decoded(step.source), decoded(step.target)
-                # A class that has gained photos on disk stays.
-                in_use = step.deed == "make" and Listing.of(self._inside(target)).found
-                if source != target and os.path.lexists(self._inside(target)) and not in_use:
-                    respelt = step.deed == "rename" and source.casefold() == target.casefold()
-                    back = source if respelt else self._free(source or f"{removed}/{target}")
+                if source == target or not os.path.lexists(file := self._inside(target)):
+                    continue
+                respelt = step.deed == "rename" and source.casefold() == target.casefold()
+                back = source if respelt else self._free(source or f"{removed}/{target}")
+                if step.deed == "add":
+                    self._move(f"{action}-back", "take back", target, back)
+                elif source or not Listing.of(file).found:  # a new class that has gained photos on disk stays
                     self._touched += [target, back]
-                    self._put(self._inside(target), back)
+                    self._put(file, back)
                     restored += [back] * bool(source)
             with self._recording(action, "undo", "", ""):
                 return restored

@@ -17,7 +17,7 @@ from howsure.teach.journal import Step
 from howsure.teach.learner import LIKELIEST, NO_MODEL, Guess, Learner
 from howsure.teach.listing import PILE, Stamp, home_of
 from howsure.teach.reading import path_of
-from howsure.teach.saves import saved_numbers
+from howsure.teach.saves import fingerprint_of, saved_numbers
 from howsure.teach.store import REMOVED, decoded, encoded
 from howsure.web import rendering
 from model.prediction import Verdict
@@ -30,7 +30,7 @@ TEMPLATES = environment(HERE / "templates", HERE / "scripts", *rendering.FOLDERS
 TEMPLATES.filters |= {"encoded": encoded, "home": home_of, "quoted": lambda path: shlex.quote(str(path))}
 TEMPLATES.globals |= {"PILE": PILE, "REMOVED": REMOVED, "NO_MODEL": NO_MODEL, "MIN_SUBJECTS": MIN_SUBJECTS}
 TEMPLATES.globals |= {"next_step": next_step, "is_guessing": is_guessing}
-SCREENFUL = 24
+SCREENFUL = 18
 Name = Annotated[str, AfterValidator(decoded)]
 Region = Literal["steps", "work", "glance", "standing", "last", "choices", "known", "model"]
 
@@ -90,18 +90,17 @@ class Scene:
         """Each with its tag and its HTML."""
         for region, shown in self.sight.tags.items():
             # A question stays as it was put, whatever is learnt meanwhile, or the answer would be to another one.
-            if region == "work" and self.sight.held and self._question_tag(self.sight.held) == shown:
+            asking = region == "work" and self.sight.view in ("label", "confirm")
+            if asking and self._question_tag(self.sight.held) == shown:
                 continue
-            asking = region == "work" and self.asked
             html = render(f"{self.sight.view}.html" if region == "work" else "regions.html", region=region, scene=self)
-            if (tag := self._question_tag(self.asked) if asking else _hash(html)) != shown:
+            if (tag := self._question_tag(self.asked) if asking and self.asked else _hash(html)) != shown:
                 yield region, tag, html
 
     def _question_tag(self, paths: list[str]) -> str:
-        open_now = self.doubts if self.sight.view == "check" else self.pile
         passed = self.skipped if self.sight.view == "label" else set(self.sight.doubted)
-        facts = [(path, path in open_now, path in passed, bool(self.guess(path))) for path in paths]
-        return _hash(ascii([self.sight.view, self.listing.classes, facts, list(map(self.listing.found.get, paths))]))
+        facts = [(path, self.pile.get(path), path in passed, bool(self.guess(path))) for path in paths]
+        return _hash(ascii([self.sight.view, self.listing.classes, facts]))
 
     @cached_property
     def asked(self) -> list[str]:
@@ -200,13 +199,17 @@ class Scene:
     @cached_property
     def last(self) -> Done | None:
         """Its own latest action, so that two people do not undo each other's. Without one, anyone's."""
-        actions = self.store.journal.actions
+        actions = self.store.journal.stack
         own = (steps for action, steps in reversed(actions.items()) if action.startswith(self.sight.who))
         return next(map(Done.of, chain(own, reversed(actions.values()))), None)
 
     @cached_property
     def saves(self) -> list[int]:
         return saved_numbers(self.out)
+
+    def is_saved_as(self, number: int) -> bool:
+        now = self.metadata.origin.data.fingerprint if self.metadata else None
+        return now == fingerprint_of(self.out / str(number))
 
 
 def _first(count: int, paths: Iterable[str]) -> list[str]:

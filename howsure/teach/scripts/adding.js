@@ -2,9 +2,9 @@
 const adding = { queue: Promise.resolve(), sent: 0, total: 0, stop: new AbortController() };
 
 // Resolves to whether it was new there. `place` is `{home}` or `{typed}`.
-function addPhoto(photo, place, action, signal) {
+function addPhoto(photo, place, action) {
   const query = new URLSearchParams({ action, name: photo.name, ...place });
-  return sendFile(`page/teach/add?${query}`, photo.file, signal);
+  return sendFile(`page/teach/add?${query}`, photo.file);
 }
 
 function drawAdding() {
@@ -41,7 +41,7 @@ function addAll(photos, placeOf, action) {
 TAKERS.teach = async (photos, from) => {
   const home = (from?.closest?.("[data-into]") ?? $("#teach .work > [data-into]"))?.dataset.into;
   try {
-    const sorted = !home && photos.some(({ name }) => name.includes("/")) && (await call("page/teach/by-folder", asJson(photos.map(({ name }) => name.toWellFormed()))));
+    const sorted = !home && photos.some(({ name }) => name.includes("/")) && (await call("page/teach/by-folder", asJson(photos.map(({ name }) => name.toWellFormed?.() ?? name))));
     const question = photos.length > 1 ? `What are these ${photos.length} photos?` : "What is this photo?";
     const choice = home ? { home } : await chooseClass(question, { pile: true, byFolder: sorted.html });
     if (!choice) return;

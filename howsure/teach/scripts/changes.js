@@ -54,7 +54,7 @@ Object.assign(ACTIONS, {
     const unticked = all("#teach .ticks input:not(:checked)").map(({ value }) => value), photos = photosOf(button);
     if (photos.length) await change("label", { photos, home: button.dataset.home });
     sight.doubted.push(...unticked);
-  }),
+  }).then(backToTop),
   skip: about(([photo]) => attempt(() => {
     sight.skipped.push(photo);
     noteStep("skip");
@@ -76,12 +76,12 @@ Object.assign(ACTIONS, {
     await change("drop", { home: sight.opened });
     sight.view = "classes";
   }),
-  async save(button) {
-    if (button.ariaBusy) return;
-    button.ariaBusy = true;
+  async save() {
+    if ($("#standing").ariaBusy) return;
+    $("#standing").ariaBusy = true;
     await call("page/teach/save", {}).catch((failure) => notify(failure.message, $("#teach")));
     await refresh();
-    button.ariaBusy = null;
+    $("#standing").ariaBusy = null;
     $("#standing .saved")?.scrollIntoView({ block: "nearest" });
   },
 });
@@ -103,7 +103,7 @@ document.addEventListener("keydown", (event) => {
   const meantOtherwise = target.matches(name === "enter" ? "button, a, input:not([type=checkbox])" : "input:not([type=checkbox], [type=file])");
   if (meantOtherwise || altKey || ((ctrlKey || metaKey) && name !== "z") || $("dialog[open]") || shownTab()?.id !== "teach") return;
   const button = all("#teach [aria-keyshortcuts]").find((found) => found.getAttribute("aria-keyshortcuts").toLowerCase() === name);
-  if (!button) return;
+  if (!button?.offsetParent) return;
   event.preventDefault();
   if (!event.repeat) button.click();
 });

@@ -30,7 +30,7 @@ Object.assign(ACTIONS, {
 const staleAnswers = new Set();
 function answerAnew() {
   for (const view of staleAnswers) {
-    if (!view.checkVisibility() || $("#chooser").open) continue;
+    if (!view.offsetParent || $("#chooser").open) continue;
     staleAnswers.delete(view);
     const { photo } = shownIn.get(view);
     if (photo) showPhoto(view, photo, () => {});

@@ -30,7 +30,7 @@ function refresh(held) {
 }
 
 async function ask() {
-  const number = (asking.latest += 1), regions = all("[data-region]").filter((region) => region.checkVisibility() || region.closest("dialog"));
+  const number = (asking.latest += 1), regions = all("[data-region]").filter((region) => region.offsetParent || region.closest("dialog"));
   const tags = Object.fromEntries(regions.map((region) => [region.dataset.region, region.tag ?? ""]));
   if (asking.held && "work" in tags) tags.work = "";
   clearTimeout(asking.timer);
@@ -46,7 +46,7 @@ async function ask() {
     if (reply.lesson !== asking.lesson) document.dispatchEvent(new Event("learnt"));
     document.dispatchEvent(new Event("refreshed"));
     Object.assign(asking, { lesson: reply.lesson, lost: "", held: null });
-    if (reply.learning || !$("#teach") || all("[data-region]").some((region) => !region.tag && region.checkVisibility())) wait = LEARNING_MS;
+    if (reply.learning || !$("#teach") || all("[data-region]").some((region) => !region.tag && region.offsetParent)) wait = LEARNING_MS;
   } catch (failure) {
     if (number !== asking.latest) return;
     notify((asking.lost = `${failure.message} Nothing that you did before is lost.`), $("#teach"));
@@ -56,11 +56,15 @@ async function ask() {
   asking.timer = setTimeout(() => document.hidden || ask(), wait);
 }
 
+function backToTop() {
+  if ($("#teach .steps").getBoundingClientRect().top < 0) $("#teach .steps").scrollIntoView();
+}
+
 async function show(view, opened = "") {
   Object.assign(sight, { view, opened, count: PAGE });
   await refresh([]);
   $("#teach .work").focus({ preventScroll: true }); // or Enter would press the last button again
-  if ($("#teach .steps").getBoundingClientRect().top < 0) $("#teach .steps").scrollIntoView();
+  backToTop();
 }
 
 Object.assign(ACTIONS, {

@@ -63,7 +63,7 @@ async function answerLive(signal) {
       await paced;
     } catch (failure) {
       if (signal.aborted) return;
-      if (failure.status === 401) return closeWebcam(failure.message);
+      if ([401, 409].includes(failure.status)) return closeWebcam(failure.message);
       recent = [];
       showFrame({ heading: "No answer from the server. Still trying…", verdict: "failed" });
       await pause(RETRY_MS);

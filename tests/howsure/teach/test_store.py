@@ -72,7 +72,7 @@ def test_no_order_of_actions_loses_a_file_and_undoing_them_all_restores_the_fold
                         store = Store(root)
             assert Counter(files_in(root, hidden=True).values()) == contents
             assert store.listing == Listing.of(store.root)
-        for action in reversed(Store(root).journal.actions):
+        for action in reversed(Store(root).journal.stack):
             store.undo(action)
         assert (files_in(root), store.listing.classes) == (before, ["green", "red"])
         assert Counter(files_in(root, hidden=True).values()) == contents
@@ -149,6 +149,15 @@ def test_a_burst_stays_one_subject_when_it_is_moved(root):
     store.add("1", "red", "camera/burst-7/1.png", PNG)
     store.label("2", ["red/burst-7/1.png"], "green")
     assert (root / "green" / "burst-7" / "1.png").read_bytes() == PNG
+
+
+def test_photos_that_an_undo_took_back_can_be_had_again(root):
+    store, before = Store(root), files_in(root)
+    store.add("1", "blue", "a.png", PNG, make=True)
+    store.undo("1")
+    assert (files_in(root), store.listing.classes) == (before, ["green", "red"])
+    store.undo(*store.journal.actions)
+    assert files_in(root) == before | {"blue/a.png": PNG} and store.listing == Listing.of(store.root)
 
 
 def test_the_same_file_again_is_not_added_so_undoing_that_removes_nothing(root):

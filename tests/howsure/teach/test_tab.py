@@ -70,17 +70,20 @@ def test_from_an_empty_folder_to_a_saved_model_by_files(open_tab, root, tmp_path
     card(page, "red").locator("input").set_input_files([*photos(0, 8), as_file("notes.jpg", b"no image")])
     expect(page.locator(NOTICE)).to_contain_text("Not added: 1 of 9. notes.jpg: not an image")
     page.get_by_label("Choose photos").set_input_files(photos(1, 8))
-    page.get_by_label("Another class").fill(ODD)
+    page.get_by_label("Class name").fill(ODD)
     page.keyboard.press("Enter")
     learnt(page, 16)
     assert (root / ODD / "3.png").read_bytes() == encoded(blot(1, 3))
     button(page, "Save model").click()
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download it as a zip").click()
+        page.get_by_role("link", name="as a zip").click()
     download.value.save_as(tmp_path / "model.zip")
     answers = howsure.load(tmp_path / "model.zip").predict_many([blot(0, 50), blot(1, 50)])
     assert [answer.top[0].label for answer in answers] == ["red", ODD]
     expect(page.locator("#standing pre").first).to_contain_text(f"howsure serve --model {root.with_name('saved')}/")
+    expect(page.locator(".saved")).to_contain_text("Saved.")
+    (root / "red" / "0.png").unlink()
+    expect(page.locator(".saved")).to_contain_text("Changed since it was saved.")
     page.get_by_role("tab", name="The model").click()
     expect(page.locator("#model")).to_contain_text(ODD)
 
@@ -97,13 +100,14 @@ def test_from_an_empty_folder_to_a_saved_model_by_camera(open_tab, root):
         page.mouse.up()
     button(page, "Done").click()
     make_class(page, "red")
-    card(page, "red").locator("input").set_input_files(photos(0, 4))
+    gesture(page, "drop", "0.png", encoded(blot(0, 0)), ".card[data-into=red] .strip")
+    expect(card(page, "red")).to_contain_text("1 photo")
     expect(card(page, "desk")).to_contain_text(" subject")
     assert card(page, "desk").locator(".aside").inner_text().endswith(("of 1 subject", "of 2 subjects"))
     assert not page.evaluate("document.querySelector('#burst video').srcObject")
     button(page, "Save model").click()
     line = page.locator("#standing pre").first
-    wait_until(page, lambda: not button(page, "Save model").get_attribute("aria-busy"))
+    expect(page.locator("#standing")).not_to_have_attribute("aria-busy", "true")
     frame = next(root.glob("desk/*/2.jpg"))
     assert howsure.load(line.inner_text().split()[-1]).predict(frame).top[0].label == "desk"
     button(page, "Try it").click()
@@ -125,6 +129,7 @@ def test_a_dropped_folder_gives_classes_that_can_be_edited_and_all_of_it_undone(
     button(page, "Rename").click()
     expect(page.locator("#teach h2")).to_have_text(ODD)
     gesture(page, "paste", "image.png", encoded(blot(0, 9)))
+    expect(page.locator(LAST)).to_contain_text("Added image.png")
     page.get_by_alt_text("image.png").click()
     button(page, "Move to…").click()
     button(page, "green").click()
@@ -132,10 +137,9 @@ def test_a_dropped_folder_gives_classes_that_can_be_edited_and_all_of_it_undone(
     button(page, "Remove class").click()
     expect(page.locator("#teach .card")).to_have_count(1)
     step(page, "history")
-    for left in range(5, 1, -1):
-        expect(page.locator(".done")).to_have_count(left)
-        page.locator(".done button").first.click()
-    expect(page.locator(".done")).to_have_count(1)
+    for words in ("Removed the class", "Moved image.png", "Added image.png", "Renamed red"):
+        page.locator(".done", has_text=words).get_by_role("button").click()
+        expect(page.locator(".done", has_text=words)).to_have_count(0)
     assert files_in(root) == files_in(dropped)
 
 
@@ -182,13 +186,20 @@ def test_confident_photos_wait_for_a_person_and_doubts_are_mended_in_place(open_
     with_pile(class_folders(root, {"red": 30, "green": 30}), 12)  # on disk, while the page is open
     (root / "red" / "0.png").rename(root / "green" / "<img src=x onerror=alert(1)>.png")
     (root / "red" / "bad \udcff.jpg").touch()
+    blot(0, 77).save(root / "green" / "meant.png")
+    shutil.copy(root / "red" / "1.png", root / "green" / "twice.png")
     learnt(page, 60)
     step(page, "check")
     card(page, "<img src=x onerror=alert(1)>.png").get_by_role("button", name="It is red").click()
     expect(page.locator(LAST)).to_contain_text("Moved <img src=x onerror=alert(1)>.png to red")
     page.locator(".doubt", has_text="The file is empty").get_by_role("button", name="Remove").click()
     expect(page.locator(LAST)).to_contain_text("Removed bad")
-    learnt(page, 60)
+    page.locator(".doubt", has_text="the same picture").get_by_role("button", name="It is red").click()
+    expect(page.locator(LAST)).to_contain_text("Moved twice.png to red")
+    card(page, "meant.png").get_by_role("button", name="Keep in green").click()
+    learnt(page, 61)
+    expect(card(page, "meant.png")).to_have_count(0)
+    assert (root / "green" / "meant.png").exists()
     step(page, "confirm")
     names = [image.get_attribute("alt") for image in page.locator(".ticks img").all()]
     assert len(list(root.glob(f"{PILE}/*"))) == 12 and len(names) > 2
@@ -203,11 +214,13 @@ def test_a_wrong_answer_is_corrected_and_the_next_one_knows_it(open_tab, root):
     page, blue = open_tab(), encoded(blot(2, 0))
     page.get_by_role("tab", name="One photo").click()
     expect(page.locator("#answer")).to_contain_text("There is no model yet")
+    button(page, "Live").click()
+    expect(page.locator("#one .notice")).to_contain_text("There is no model yet")
     class_folders(root, {"red": 4, "green": 4})
     expect(page.locator("#answer")).to_contain_text("This model knows 2 things")
     choose(page, as_file("new.png", blue))
     button(page, "This is really…").click()
-    page.get_by_label("Another class").fill("blue")
+    page.get_by_label("Class name").fill("blue")
     page.keyboard.press("Enter")
     expect(page.locator("#one .bars li:not(.none) .name").first).to_have_text("blue")
     assert (root / "blue" / "new.png").read_bytes() == blue
