@@ -5,7 +5,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import torch
 
-from benchmarks import browser, inference, scaling, serving
+from benchmarks import browser, inference, scaling, serving, teaching
 from benchmarks.measure import rows_of
 from model.device import describe, serving_dtype
 
@@ -22,6 +22,9 @@ BENCHMARKS = {
     "live": browser.live,
     "scale": scaling.scale,
     "heads": scaling.heads,
+    "label": teaching.labelling,
+    "pile": teaching.large_folder,
+    "order": teaching.order,
 }
 
 

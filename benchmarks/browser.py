@@ -39,7 +39,7 @@ def find_chromium() -> str | None:
 
 
 @contextmanager
-def _browser() -> Iterator[Browser]:
+def chromium() -> Iterator[Browser]:
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=find_chromium())
 
@@ -71,7 +71,7 @@ def _batch_seconds(page: Page, files: list[Path]) -> float:
 
 
 def slow_line() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as temp, _browser() as browser:
+    with tempfile.TemporaryDirectory() as temp, chromium() as browser:
         files = photo_folder(Path(temp, "photos"), PHONE, BATCH)
         with running("app") as ours, running("benchmarks.stock_app") as stock:
             medians = []
@@ -91,7 +91,7 @@ def slow_line() -> Iterator[Row]:
 def agreement() -> Iterator[Row]:
     """Whether shrinking in the browser changes the answer, on real photos enlarged to 3,000 pixels."""
     originals = [Image.open(found.path) for found in list(find_images(real_data() / "photos-test"))[::6][:COMPARED]]
-    with tempfile.TemporaryDirectory() as temp, _browser() as browser, running("app") as app:
+    with tempfile.TemporaryDirectory() as temp, chromium() as browser, running("app") as app:
         files = [Path(temp, f"{number}.jpg") for number in range(COMPARED)]
         for seed, (file, small) in enumerate(zip(files, originals, strict=True)):
             scale = 3000 / max(small.size)
