@@ -10,6 +10,7 @@ from model.networks.pretrained import PretrainedSpec, embedding
 
 HIDDEN = 128
 TOP_LOGITS = 5
+VARIATIONS = 16
 
 
 def summarise(maps: Sequence[Tensor], logits: Tensor) -> Tensor:
@@ -48,22 +49,27 @@ class NearestClass(nn.Module):
     """
 
     means: Tensor
-    centres: Tensor
+    origin: Tensor
     scale: Tensor
+    variation: Tensor  # the main ways in which a class's images differ, along which distance does not count
+    centres: Tensor  # the classes' means, as `placed` gives them
 
     def __init__(self, spec: PretrainedSpec, classes: int) -> None:
         super().__init__()
         self.weights, width = spec.ood_weights, sum(spec.widths)
         self.register_buffer("means", torch.zeros(classes, spec.last_width))
-        self.register_buffer("centres", torch.zeros(classes, width), persistent=bool(self.weights[-1]))
-        self.register_buffer("scale", torch.zeros(width), persistent=bool(self.weights[-1]))
+        shapes = {"origin": [width], "scale": [width], "variation": [width, VARIATIONS], "centres": [classes, width]}
+        for name, shape in shapes.items():
+            self.register_buffer(name, torch.zeros(shape), persistent=bool(self.weights[-1]))
+
+    def placed(self, embeddings: Tensor) -> Tensor:
+        standard = (embeddings - self.origin) * self.scale
+        return standard - standard @ self.variation @ self.variation.T
 
     def signs(self, embeddings: Tensor, logits: Tensor) -> Tensor:
-        cosines = (
-            functional.normalize(embeddings[:, -self.means.shape[1] :]) @ functional.normalize(self.means).T
-        ).amax(1)
-        x, centres = ((part - self.centres.mean(0)) * self.scale for part in (embeddings, self.centres))
-        squares = x.square().sum(1) + (centres.square().sum(1) - 2 * x @ centres.T).amin(1)
+        last, x = functional.normalize(embeddings[:, -self.means.shape[1] :]), self.placed(embeddings)
+        cosines = (last @ functional.normalize(self.means).T).amax(1)
+        squares = x.square().sum(1) + (self.centres.square().sum(1) - 2 * x @ self.centres.T).amin(1)
         return torch.stack([cosines, cosines.clamp_min(0.02).log(), logits.amax(1), -squares.clamp_min(1e-4).log()], 1)
 
     def of_embeddings(self, embeddings: Tensor, logits: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from model.networks.ood_score import NearestClass
+from model.networks.ood_score import VARIATIONS, NearestClass
 from model.networks.pretrained import Head, PretrainedSpec
 from model.scorer import Scores
 from training.calibration.unseen import MIN_SUBJECTS, subject_shares, subjects_by_class
@@ -21,7 +21,7 @@ from training.pretrained.ridge import BLOCK, fit_ridge
 PENALTY = 2e-4  # on the mean squared error, for features whose variances add up to 1
 FEW = 300  # images, up to which there are ten folds. Larger sets have five, for speed.
 GROUPED = 0.9  # with fewer subjects than this share of the pictures, known subjects get a figure of their own
-SIGNS = torch.tensor([0, 1, 1, 1])  # those that the OOD score adds up, each at the same spread
+SIGNS = torch.tensor([0, 0.5, 1, 1])  # how much each of the OOD score's signs counts, at the same spread
 
 
 class FittedHead(NamedTuple):
@@ -107,9 +107,19 @@ def _fit(
     head.weight, head.bias = fit_ridge(
         lambda part: head.standardise(embeddings[rows[part]]), len(head.weight), labels, weights, PENALTY
     )
-    ood_score.centres, ood_score.scale = means, head.scale.clone()
-    ood_score.means = means[:, -spec.last_width :].clone()
+    ood_score.origin, ood_score.scale = head.centre.clone(), head.scale.clone()
+    axes = _main_axes((embeddings[rows[:BLOCK]] - means[labels[:BLOCK]]).mul_(head.scale), classes)
+    ood_score.variation[:, : axes.shape[1]] = axes
+    ood_score.means, ood_score.centres = means[:, -spec.last_width :].clone(), ood_score.placed(means)
     return head, ood_score
+
+
+def _main_axes(residuals: Tensor, classes: int) -> Tensor:
+    """Roughly their first principal components, by subspace iteration. Most of what few rows span is left."""
+    axes = residuals[: max(0, min(VARIATIONS, (len(residuals) - classes) // 4, residuals.shape[1] // 4))].T
+    for _ in range(2):
+        axes = torch.linalg.qr(residuals.T @ (residuals @ axes)).Q
+    return axes
 
 
 def _moments(embeddings: Tensor, rows: Tensor, labels: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:

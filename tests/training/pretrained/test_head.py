@@ -115,6 +115,17 @@ def test_out_of_fold_scores_are_like_those_of_new_images_and_not_of_the_training
     assert abs(found.scores.familiarity.mean() - unseen) < (trained - unseen) / 3
 
 
+def test_a_step_in_a_new_direction_is_stranger_than_a_longer_one_that_the_classes_often_take():
+    labels, means, (usual, new) = torch.arange(200) % 2, torch.randn(2, WIDTH), torch.randn(2, WIDTH)
+    found = fitted(
+        means[labels] + torch.randn(200, 1) * usual + 0.3 * torch.randn(200, WIDTH), labels, look_alikes=False
+    )
+    far_along, aside = found.ood_score.signs(steps := means[0] + torch.stack([2 * usual, new]), found.head(steps))[
+        :, -1
+    ]
+    assert far_along > aside + 1
+
+
 def test_every_class_weighs_the_same():
     labels = (torch.arange(900) < 30).long()
     found = fitted(torch.randn(900, 2) + 1.5 * labels[:, None], labels, look_alikes=False)
