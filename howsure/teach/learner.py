@@ -5,8 +5,8 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import torch
@@ -42,7 +42,7 @@ TURN_SECONDS, TURN_PHOTOS = 0.15, (2, 64)  # an answer waits for one turn of emb
 LOOK_SECONDS, RANK_SECONDS = 1, 2
 LOOKING_SHARE = 0.1  # of the time, at most, goes to watching a large folder
 LIKELIEST = 9  # one for each number key
-NO_MODEL = "There is no model yet. Give two classes a photo each on the Teach tab."
+NO_MODEL = "There is no model yet. It comes once the Teach tab has looked at photos of two classes."
 
 
 class Lesson(NamedTuple):
@@ -89,8 +89,11 @@ class LearningEngine(Engine):
 class Learner:
     """One thread writes its attributes, each by replacing it or an item of it, and any may read them."""
 
-    def __init__(self, store: Store, bare: PretrainedNetwork, recipe: PretrainedRecipe, engine: LearningEngine) -> None:
-        self.store, self.bare, self.recipe, self.engine = store, bare, recipe, engine
+    bare: PretrainedNetwork  # these two are needed only from the first step
+    recipe: PretrainedRecipe
+
+    def __init__(self, store: Store, engine: LearningEngine) -> None:
+        self.store, self.engine = store, engine
         self.lesson = Lesson(None)
         self.ranked: dict[str, Guess] = {}  # the pile's photos, in the order that teaches most
         self.seen: dict[str, Seen] = {}
@@ -100,19 +103,11 @@ class Learner:
         self._listing: Listing | None = None
         self._turn, self._rank_at = TURN_PHOTOS[0], 0.0
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        stop = threading.Event()
+    def start(self, stop: threading.Event) -> list[threading.Thread]:
         threads = [threading.Thread(target=work, args=[stop], daemon=True) for work in (self._watch, self._learn)]
         for thread in threads:
             thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            self.store.changed.set()
-            for thread in threads:
-                thread.join()
+        return threads
 
     def _watch(self, stop: threading.Event) -> None:
         spent = 0.0
@@ -120,6 +115,7 @@ class Learner:
             started = time.thread_time()
             self.store.look()
             spent = time.thread_time() - started
+        self.store.changed.set()  # for the other thread to see that it is to stop
 
     def _learn(self, stop: threading.Event) -> None:
         while not stop.is_set():

@@ -11,7 +11,7 @@ from howsure.teach.routes import teach_routes
 from howsure.teach.store import OWN, Store
 from howsure.teach.views import render
 from howsure.web.page import TABS, Site, head_values, page_values
-from howsure.web.server import check_address, run, stop_signal
+from howsure.web.server import check_address, served, stop_signal, wait_for
 from howsure.web.settings import Settings
 from model.cpu.allocator import reuse_small_blocks
 from model.device import pick_device
@@ -22,6 +22,8 @@ from training.out_folder import require_folder
 from training.pretrained.train_head import backbone_for
 from training.recipe import PretrainedRecipe, head_recipe
 from training.settings import Settings as Changes
+
+STOP_SECONDS = 1
 
 
 def teach(folder: Path, out: Path | None, settings: Settings, changes: Changes) -> None:
@@ -36,11 +38,9 @@ def teach(folder: Path, out: Path | None, settings: Settings, changes: Changes) 
     if not os.path.isdir(root / OWN):  # where it has been taught before, the page says what is amiss, and can mend it
         class_entries(root, store.listing, recipe)
     reuse_small_blocks()
-    bare, recipe = backbone_for(recipe, ConsoleProgress())
     root.mkdir(parents=True, exist_ok=True)
-    stop = stop_signal()
     with closing(LearningEngine(device)) as engine:
-        learner, values = Learner(store, bare, recipe, engine), page_values(settings, None)
+        learner, values = Learner(store, engine), page_values(settings, None)
         site = Site(
             tabs={"teach": "Teach"} | TABS,
             part=lambda name: render("teach_page.html", part=name, **values),
@@ -48,8 +48,15 @@ def teach(folder: Path, out: Path | None, settings: Settings, changes: Changes) 
             routes=[teach_routes(learner, out)],
             gate=lambda behind: Gate(behind, bool(settings.password)),
         )
-        with learner.running():
-            run(engine, settings, site, stop)
+        with served(engine, settings, site):  # photos can be added and labelled while the backbone is fetched
+            learner.bare, learner.recipe = backbone_for(recipe, ConsoleProgress())
+            stop = stop_signal()
+            threads = learner.start(stop)
+            wait_for(stop)
+        for thread in threads:
+            thread.join(STOP_SECONDS)
+        if any(thread.is_alive() for thread in threads):
+            os._exit(0)  # a large fit cannot be interrupted, and nothing depends on its end
 
 
 def _check(root: Path, out: Path, recipe: PretrainedRecipe) -> None:

@@ -5,8 +5,8 @@ import re
 import signal
 import socket
 import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Any
 
 import gradio as gr
@@ -40,7 +40,8 @@ def serve(settings: Settings) -> None:
     reuse_small_blocks()
     with closing(_engine(settings)) as engine:
         engine.warm_up()
-        run(engine, settings, plain_site(engine.metadata, settings), stop)
+        with served(engine, settings, plain_site(engine.metadata, settings)):
+            wait_for(stop)
 
 
 def stop_signal() -> threading.Event:
@@ -51,7 +52,13 @@ def stop_signal() -> threading.Event:
     return stop
 
 
-def run(engine: Engine, settings: Settings, site: Site, stop: threading.Event) -> None:
+def wait_for(stop: threading.Event) -> None:
+    while not stop.wait(0.2):  # on Windows, no signal ends a wait
+        pass
+
+
+@contextmanager
+def served(engine: Engine, settings: Settings, site: Site) -> Iterator[None]:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     answers = Tickets[Prediction | str](KEPT_ANSWERS, ANSWER_SECONDS)
     waiting = Tickets[Photo](MAX_UPLOADS, WAITING_SECONDS)
@@ -61,10 +68,11 @@ def run(engine: Engine, settings: Settings, site: Site, stop: threading.Event) -
         own.include_router(routes)
     address = _launch(page, own, settings, site)
     print(f"howsure is at {address} (device: {engine.device_name}). Ctrl+C stops it.", flush=True)
-    while not stop.wait(0.2):
-        pass
-    page.server.config.timeout_graceful_shutdown = 2  # a container is given only seconds to stop
-    page.close(verbose=False)
+    try:
+        yield
+    finally:
+        page.server.config.timeout_graceful_shutdown = 2  # a container is given only seconds to stop
+        page.close(verbose=False)
 
 
 def _engine(settings: Settings) -> Engine:

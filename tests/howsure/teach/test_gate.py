@@ -85,6 +85,9 @@ def test_with_a_password_any_name_will_do_but_nothing_goes_without_it(teaching, 
         for origin, status in (("http://other.example", 403), ("http://lab.example", 200)):
             assert (root / "red" / "0.png").exists()
             assert client.post(REMOVE[0], json=REMOVE[1], headers={"Origin": origin}).status_code == status
+        assert "no model yet" in client.post("/page/teach/save").json()["error"]
+        server.process.terminate()
+        assert server.process.wait() == 0
 
 
 def test_serving_has_none_of_it(server):

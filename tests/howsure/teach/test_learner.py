@@ -26,9 +26,14 @@ from training.progress import Progress
 @pytest.fixture
 def learnt(tiny_backbone):
     """A learner that has caught up with a folder."""
-    bare, recipe = backbone_for(recipe_with("pretrained", *tiny_backbone), Progress())
+
+    def of(folder):
+        learner = Learner(Store(folder), engine)
+        learner.bare, learner.recipe = backbone_for(recipe_with("pretrained", *tiny_backbone), Progress())
+        return caught_up(learner)
+
     with closing(LearningEngine(torch.device("cpu"))) as engine:
-        yield lambda folder: caught_up(Learner(Store(folder), bare, recipe, engine))
+        yield of
 
 
 def caught_up(learner):
