@@ -104,7 +104,8 @@ def test_photos_behind_a_link_are_named_and_not_learnt(learnt, tmp_path):
     (root / "linked").symlink_to(class_folders(tmp_path / "outside", {"secret": 3}, 50) / "secret")
     learner = learnt(root)
     (_, _, html), *_ = scene_of(learner, tags={"standing": ""}).changed_regions()
-    assert learner.engine.metadata.classes == ["green", "red"] and "linked: a symbolic link" in html
+    assert learner.engine.metadata.classes == learner.store.listing.classes == ["green", "red"]
+    assert "linked: a symbolic link" in html
 
 
 @pytest.mark.parametrize(
