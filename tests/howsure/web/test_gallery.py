@@ -121,7 +121,7 @@ def test_tiles_stay_put_under_the_pointer_and_are_sorted_when_it_leaves(visit, s
     assert places(page, ".tile") == before
     expect(button(page, "Least sure first")).to_be_enabled()
     page.locator("h1").hover()
-    expect(page.locator(".tile small").first).to_have_text("coffee.jpg")
+    expect(page.locator(".tile small").first).to_contain_text("coffee.jpg")  # any of its copies
 
 
 def test_a_tile_opens_its_photo_whole_and_buttons_keys_and_swipes_go_through_those_on_show(visit, server):
