@@ -24,6 +24,7 @@ from benchmarks.scaling import COMMAND
 from howsure.teach.listing import PILE
 from howsure.teach.pile import margins, teaching_order
 from model.networks.pretrained import Head, PretrainedNetwork
+from training.calibration.unseen import subject_shares
 from training.data import manifest
 from training.data.cache import Cache, cache_key
 from training.data.decoding import identify
@@ -31,8 +32,7 @@ from training.data.sources import list_files
 from training.data.training_set import labels_of, load_training_set
 from training.distributed import Process
 from training.pretrained.embeddings import _kind, embeddings_of
-from training.pretrained.head import fit_head
-from training.pretrained.look_alikes import Kinship
+from training.pretrained.head import _fit
 from training.pretrained.train_head import backbone_for
 from training.progress import Progress
 from training.recipe import PretrainedRecipe, head_recipe
@@ -83,8 +83,10 @@ def _labels_needed(
     classes = int(labels.max()) + 1
 
     def fitted(chosen: Sequence[int]) -> Head:
-        kinship = Kinship.of([rows[number] for number in chosen])
-        return fit_head(bare.spec, embeddings[list(chosen)], labels[list(chosen)], kinship, False).head
+        """The head of `fit_head`, without the folds that only tell its figure."""
+        own, copies = labels[list(chosen)], torch.tensor([rows[number].copy for number in chosen])
+        weights = subject_shares(own, copies).float()
+        return _fit(bare.spec, embeddings[list(chosen)], own, weights, torch.arange(len(own)))[0]
 
     def accuracy(head: Head, test: list[int]) -> float:
         return float((head(embeddings[test]).argmax(1) == labels[test]).float().mean())
