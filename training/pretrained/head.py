@@ -18,7 +18,7 @@ from training.calibration.unseen import MIN_SUBJECTS, subject_shares, subjects_b
 from training.pretrained.look_alikes import Kinship, find_subjects
 from training.pretrained.ridge import BLOCK, fit_ridge
 
-PENALTY = 2e-4  # on the mean squared error, for features whose variances add up to 1
+PENALTY = 0.005  # on the mean squared error, over the root of the number of images; the features' variances add up to 1
 FEW = 300  # images, up to which there are ten folds. Larger sets have five, for speed.
 GROUPED = 0.9  # with fewer subjects than this share of the pictures, known subjects get a figure of their own
 SIGNS = torch.tensor([0, 0.5, 1, 1])  # how much each of the OOD score's signs counts, at the same spread
@@ -105,7 +105,11 @@ def _fit(
     head, ood_score = Head(len(variance), 0, classes), NearestClass(spec, classes)
     head.centre, head.scale = means.mean(0), scale / (scale.square() @ variance + 1e-12).sqrt()
     head.weight, head.bias = fit_ridge(
-        lambda part: head.standardise(embeddings[rows[part]]), len(head.weight), labels, weights, PENALTY
+        lambda part: head.standardise(embeddings[rows[part]]),
+        len(head.weight),
+        labels,
+        weights,
+        PENALTY / len(rows) ** 0.5,
     )
     ood_score.origin, ood_score.scale = head.centre.clone(), head.scale.clone()
     axes = _main_axes((embeddings[rows[:BLOCK]] - means[labels[:BLOCK]]).mul_(head.scale), classes)
