@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from model.bundle.storage import METADATA_FILE, SEEN_FILE, SHIPPED, WEIGHTS_FILE, load_bundle, save_bundle
@@ -55,9 +56,11 @@ def test_format_1_gets_a_curve_through_its_cutoffs_and_is_saved_in_todays_format
     assert json.loads((tmp_path / "new" / METADATA_FILE).read_text())["format_version"] == 3
 
 
-@pytest.mark.parametrize("name", ["2-resnet", "2-pretrained"])
-def test_format_2_gives_the_answer_that_it_gave_and_knows_its_images(name):
-    answer = Classifier.load(RELEASED / name, "cpu").predict(blot(0, 999).resize((48, 32)))
+@pytest.mark.parametrize("name", ["2-resnet", "2-pretrained", "3-resnet", "3-pretrained"])
+def test_a_later_format_gives_the_answer_that_it_gave_and_knows_its_images(name):
+    answer = Classifier(load_bundle(RELEASED / name), torch.device("cpu"), torch.float32).predict(
+        blot(0, 999).resize((48, 32))
+    )
     expected = Prediction.model_validate_json((RELEASED / name / "answer.json").read_text())
     assert (answer.verdict, answer.prediction_set) == (expected.verdict, expected.prediction_set)
     assert answer.none_of_these == pytest.approx(expected.none_of_these, abs=2e-4)
