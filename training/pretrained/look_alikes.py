@@ -82,7 +82,8 @@ def _linked(directions: Callable[[Tensor], Tensor], rows: Tensor, limit: float) 
 
     One block of pairs is in memory at a time.
     """
-    numbers, places, loose = np.arange(len(rows)), np.split(np.arange(len(rows)), range(BLOCK, len(rows), BLOCK)), []
+    numbers, places = np.arange(len(rows)), np.split(np.arange(len(rows)), range(BLOCK, len(rows), BLOCK))
+    loose: list[tuple[float, int, int]] = []
     blocks = [directions(rows[part]).half() for part in places]
     for a, b in combinations_with_replacement(range(len(places)), 2):
         cosines = blocks[a].float() @ blocks[b].float().T
