@@ -61,7 +61,7 @@ def subjects_among(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, kno
     rows, zeros = torch.arange(len(labels)), torch.zeros_like(labels)
     (centre,), variance = _moments(embeddings, rows, zeros, torch.full((len(rows),), 1 / len(rows)))
     scale = _standardising(spec, variance)
-    return find_subjects(lambda chosen: (embeddings[chosen] - centre).mul_(scale), labels, known)
+    return find_subjects(lambda chosen: _taken(embeddings, chosen).sub_(centre).mul_(scale), labels, known)
 
 
 def scores_of(embeddings: Tensor, head: Head, ood_score: NearestClass) -> Scores:
@@ -70,9 +70,14 @@ def scores_of(embeddings: Tensor, head: Head, ood_score: NearestClass) -> Scores
     return Scores(logits, signs @ signs.new_tensor(ood_score.weights))
 
 
+def _taken(embeddings: Tensor, rows: Tensor) -> Tensor:
+    """A float32 copy, which may be changed in place. Fitting is mostly such passes through memory."""
+    return embeddings.index_select(0, rows).float()
+
+
 def _outputs(embeddings: Tensor, rows: Tensor, head: Head, ood_score: NearestClass) -> Tensor:
     """The logits, and beside them the OOD score's signs."""
-    blocks = (embeddings[part].float() for part in rows.split(BLOCK))
+    blocks = (_taken(embeddings, part) for part in rows.split(BLOCK))
     return torch.cat([torch.cat([logits := head(block), ood_score.signs(block, logits)], 1) for block in blocks])
 
 
@@ -100,19 +105,17 @@ def _fit(
     weights = weights / labels.bincount(weights)[labels] / classes
     means, variance = _moments(embeddings, rows, labels, weights)
     # A value counts for more the less of its variance lies within the classes, as in Fisher's discriminant.
-    telling = variance / (1.1 * variance - means.var(0, correction=0) + 1e-12)
+    telling = variance / (1.1 * variance - (means - means.mean(0)).square().mean(0) + 1e-12)
     scale = _standardising(spec, variance) * telling
     head, ood_score = Head(len(variance), 0, classes), NearestClass(spec, classes)
     head.centre, head.scale = means.mean(0), scale / (scale.square() @ variance + 1e-12).sqrt()
-    head.weight, head.bias = fit_ridge(
-        lambda part: head.standardise(embeddings[rows[part]]),
-        len(head.weight),
-        labels,
-        weights,
-        PENALTY / len(rows) ** 0.5,
-    )
+
+    def features(part: Tensor) -> Tensor:
+        return _taken(embeddings, rows[part]).sub_(head.centre).mul_(head.scale)
+
+    head.weight, head.bias = fit_ridge(features, len(variance), labels, weights, PENALTY / len(rows) ** 0.5)
     ood_score.origin, ood_score.scale = head.centre.clone(), head.scale.clone()
-    axes = _main_axes((embeddings[rows[:BLOCK]] - means[labels[:BLOCK]]).mul_(head.scale), classes)
+    axes = _main_axes(_taken(embeddings, rows[:FEW]).sub_(means[labels[:FEW]]).mul_(head.scale), classes)
     ood_score.variation[:, : axes.shape[1]] = axes
     ood_score.means, ood_score.centres = means[:, -spec.last_width :].clone(), ood_score.placed(means)
     return head, ood_score
@@ -131,7 +134,7 @@ def _moments(embeddings: Tensor, rows: Tensor, labels: Tensor, weights: Tensor) 
     origin = embeddings[rows[0]].float()  # near the mean, so that the squares lose no precision
     sums, squares = torch.zeros(int(labels.max()) + 1, len(origin)), torch.zeros_like(origin)
     for part in torch.arange(len(rows)).split(BLOCK):
-        block = embeddings[rows[part]] - origin
+        block = _taken(embeddings, rows[part]).sub_(origin)
         sums.addmm_(functional.one_hot(labels[part], len(sums)).T * weights[part], block)
         squares += weights[part] @ block.square_()
     return origin + sums / labels.bincount(weights)[:, None], (squares - sums.sum(0).square()).relu()

@@ -49,7 +49,7 @@ def find_subjects(features: Callable[[Tensor], Tensor], labels: Tensor, known: K
     )
 
     def directions(rows: Tensor) -> Tensor:
-        return functional.normalize(features(rows) - means[labels[rows]])
+        return functional.normalize(features(rows).sub_(means.index_select(0, labels[rows])))
 
     sample = torch.arange(len(labels))[:: 1 + len(labels) // BLOCK]
     seen = directions(sample)

@@ -14,24 +14,19 @@ def fit_ridge(
 ) -> tuple[Tensor, Tensor]:
     """The weight, (width, classes), and a bias that is not penalised. `weights` add up to 1.
 
-    `features` takes row numbers. It solves for the rows or for the columns, whichever are fewer, and reads many rows a
-    block at a time, so time is at most linear in their number and memory does not grow with it.
+    `features` takes row numbers, and their weighted mean must be 0. It solves for the rows or for the columns,
+    whichever are fewer, and reads many rows a block at a time, so time is at most linear in their number.
     """
-    rows, roots, shares = torch.arange(len(labels)), weights.sqrt()[:, None], labels.bincount(weights)
-    targets = (functional.one_hot(labels) - shares) * roots
+    rows, shares = torch.arange(len(labels)), labels.bincount(weights)
+    targets = functional.one_hot(labels) - shares
     if len(rows) < width:
-        mean = weights @ (inputs := features(rows))
-        inputs = inputs.sub_(mean).mul_(roots)
-        weight = inputs.T @ _solve(_add_gram(inputs.new_zeros(len(rows), len(rows)), inputs), targets, penalty)
-        return weight, shares - mean @ weight
-    gram, along, mean = torch.zeros(width, width), torch.zeros(width, len(shares)), torch.zeros(width)
+        gram = _add_gram(torch.zeros(len(rows), len(rows)), inputs := features(rows))
+        return (_solve(gram, targets, penalty / weights).T @ inputs).T.contiguous(), shares
+    gram, along, roots = torch.zeros(width, width), torch.zeros(width, len(shares)), weights.sqrt()[:, None]
     for part in rows.split(BLOCK):
-        inputs = features(part).mul_(roots[part])
-        _add_gram(gram, inputs.T)
-        along.addmm_(inputs.T, targets[part])
-        mean += roots[part, 0] @ inputs
-    weight = _solve(gram.addr_(mean, mean, alpha=-1), along, penalty)
-    return weight, shares - mean @ weight
+        _add_gram(gram, (inputs := features(part).mul_(roots[part])).T)
+        along.addmm_(inputs.T, targets[part] * roots[part])
+    return _solve(gram, along, penalty), shares
 
 
 def _add_gram(gram: Tensor, vectors: Tensor) -> Tensor:
@@ -42,6 +37,6 @@ def _add_gram(gram: Tensor, vectors: Tensor) -> Tensor:
     return gram
 
 
-def _solve(gram: Tensor, right: Tensor, penalty: float) -> Tensor:
+def _solve(gram: Tensor, right: Tensor, penalty: Tensor | float) -> Tensor:
     gram.diagonal().add_(penalty)
     return torch.cholesky_solve(right, torch.linalg.cholesky(gram))

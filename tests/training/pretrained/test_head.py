@@ -50,6 +50,7 @@ def same_groups(one, other):
 def test_the_ridge_is_scikit_learns(width, monkeypatch):
     monkeypatch.setattr(ridge, "BLOCK", 64)
     x, labels, weights = torch.randn(200, width) + 1, torch.arange(200) % 3, (torch.rand(200) + 0.5).softmax(0)
+    x -= weights @ x
     weight, bias = ridge.fit_ridge(x.__getitem__, width, labels, weights, 0.1)
     expected = Ridge(0.1).fit(x, np.eye(3)[labels], weights.numpy()).predict(x)
     assert (x @ weight + bias).numpy() == pytest.approx(expected, abs=1e-4)
