@@ -46,7 +46,9 @@ def pretrained_page() -> Iterator[Row]:
 def many_classes() -> Iterator[Row]:
     """The shipped architecture with random weights, as the fastest network shows the classes' cost most."""
     sent, shipped, count = photo(AS_SENT), load_bundle().metadata, 1000
-    held_out = shipped.held_out.model_copy(update={"confusion": np.eye(count, dtype=int).tolist()})
+    held_out = shipped.held_out.model_copy(
+        update={"confusion": np.eye(count, dtype=int).tolist(), "subjects": [1] * count}
+    )
     metadata = shipped.model_copy(update={"classes": [f"class {k}" for k in range(count)], "held_out": held_out})
     with tempfile.TemporaryDirectory() as temp:
         save_bundle(Bundle(metadata, *build(metadata.architecture, count, 32), Seen()), Path(temp))
