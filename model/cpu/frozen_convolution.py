@@ -27,7 +27,7 @@ class _Plan(NamedTuple):
     out: Tensor  # (tile, P)
 
 
-def _plan(trained: Conv3x3, count: int, side: int) -> _Plan:
+def _plan(trained: Conv3x3, side: int) -> _Plan:
     tile = max(MIN_TILE, math.ceil(side / 2))
     (data, kernel, out), points = tile_matrices(tile), tile + 2
     padded = functional.pad(torch.eye(side, dtype=torch.float64), (0, 0, 1, tile))
@@ -36,8 +36,7 @@ def _plan(trained: Conv3x3, count: int, side: int) -> _Plan:
     bias = torch.zeros(points**2, trained.out_channels)
     if trained.bias is not None:
         bias[points + 1] = trained.bias  # the point (1, 1) enters every pixel of a tile with weight 1
-    shape = torch.Size([1, points**2 * trained.in_channels, 1, count * (len(rows) // points) ** 2])
-    products = PackedConvolution(filters.view(-1, trained.in_channels, 1, 1), bias.flatten(), shape, points**2)
+    products = PackedConvolution(filters.view(-1, trained.in_channels, 1, 1), bias.flatten(), points**2)
     return _Plan(rows.float(), products, out.float().contiguous())
 
 
@@ -45,16 +44,15 @@ class FrozenConv3x3(nn.Module):
     def __init__(self, trained: Conv3x3) -> None:
         super().__init__()
         self.trained = trained
-        self._direct: PackedConvolution | None = None
+        self._direct = PackedConvolution(trained.weight, trained.bias)
         self._plans: dict[int, _Plan] = {}
 
     def forward(self, maps: Tensor) -> Tensor:
         if len(maps) < MIN_BATCH or not self.trained.suits_winograd(maps):
-            self._direct = self._direct or PackedConvolution(self.trained.weight, self.trained.bias, maps.shape)
             return self._direct(maps)
         count, inputs, side, _ = maps.shape
         if side not in self._plans:
-            self._plans[side] = _plan(self.trained, count, side)
+            self._plans[side] = _plan(self.trained, side)
         data, products, out = self._plans[side]
         (tile, points), outputs = out.shape, self.trained.out_channels
         tiles = len(data) // points

@@ -15,17 +15,26 @@ def can_pack(device: torch.device, dtype: torch.dtype) -> bool:
 
 
 class PackedConvolution:
-    """With a stride of 1, on channels-last maps of about `shape`."""
+    """With a stride of 1, on channels-last maps.
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, shape: torch.Size, groups: int = 1) -> None:
-        self.dtype, self.bias = weight.dtype, None if bias is None else bias.to(weight.dtype)
+    The layout that oneDNN wants depends on the maps' shape and the threads, and with any other it is many times slower.
+    So each case is asked once, and cases that want the same layout share it.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, groups: int = 1) -> None:
+        self.weight, self.bias = weight, None if bias is None else bias.to(weight.dtype)
         self.geometry = [side // 2 for side in weight.shape[2:]], [1, 1], [1, 1], groups
-        self.weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *self.geometry, list(shape))
+        self._by_case: dict[tuple[int, ...], Tensor] = {}
+        self._by_layout: dict[bytes, Tensor] = {}
 
     def __call__(self, maps: Tensor) -> Tensor:
-        return torch.ops.mkldnn._convolution_pointwise(
-            maps.to(self.dtype), self.weight, self.bias, *self.geometry, "none", [], ""
-        )
+        mkldnn, case = torch.ops.mkldnn, (*maps.shape, torch.get_num_threads())
+        if case not in self._by_case:
+            packed = mkldnn._reorder_convolution_weight(self.weight, *self.geometry, list(maps.shape))
+            layout = mkldnn._get_mkldnn_serialized_md(packed).numpy().tobytes()
+            self._by_case[case] = self._by_layout.setdefault(layout, packed)
+        inputs = maps.to(self.weight.dtype)
+        return mkldnn._convolution_pointwise(inputs, self._by_case[case], self.bias, *self.geometry, "none", [], "")
 
 
 def as_map(rows: Tensor) -> Tensor:
@@ -36,12 +45,8 @@ def as_map(rows: Tensor) -> Tensor:
 class PackedLinear(nn.Module):
     def __init__(self, trained: nn.Linear, dtype: torch.dtype) -> None:
         super().__init__()
-        self.weight, self.bias, self.dtype = trained.weight, trained.bias, dtype  # some networks read these themselves
-        self._packed: PackedConvolution | None = None
+        self.weight, self.bias = trained.weight, trained.bias  # some networks read these themselves
+        self._packed = PackedConvolution(trained.weight.to(dtype)[:, :, None, None], trained.bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        maps = as_map(inputs)
-        self._packed = self._packed or PackedConvolution(
-            self.weight.to(self.dtype)[:, :, None, None], self.bias, maps.shape
-        )
-        return self._packed(maps).permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
+        return self._packed(as_map(inputs)).permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)

@@ -8,6 +8,7 @@ from torch.nn import functional
 from model.bundle.storage import load_bundle
 from model.classifier import Classifier
 from model.cpu.frozen_convolution import FrozenConv3x3
+from model.cpu.packed import PackedConvolution, as_map
 from model.cpu.winograd import Conv3x3, winograd_conv2d
 from model.networks.architecture import build_convnet
 from model.networks.class_activation_map import class_activation_map
@@ -110,6 +111,18 @@ def test_contributions_agree_with_autograd(name):
     last = torch.randn_like(network.features(torch.rand(2, 3, 32, 32))[-1], requires_grad=True)
     (gradient,) = torch.autograd.grad((network.head([last]) @ contrast).sum(), last)
     torch.testing.assert_close(network.contributions([last], contrast), (gradient * last).sum(1, keepdim=True))
+
+
+def test_packed_weights_are_in_the_layout_that_each_batch_needs(capfd):
+    packed = PackedConvolution(torch.randn(4 * 384, 384, 1, 1), None, groups=4)
+    batches = [as_map(torch.randn(rows, 4 * 384)) for rows in (4, 6, 36, 144)]
+    for maps in batches:
+        packed(maps)
+    with torch.backends.mkldnn.verbose(torch.backends.mkldnn.VERBOSE_ON):
+        for maps in batches:
+            packed(maps)
+    steps = capfd.readouterr().out
+    assert (steps.count(",convolution,"), steps.count(",reorder,")) == (4, 0)
 
 
 def test_a_heads_gradient_agrees_with_autograd():
