@@ -40,7 +40,9 @@ def load_backbone(name: str, size: int) -> tuple[PretrainedNetwork, int]:
             widths = [part.shape[1] for part in backbone(torch.zeros(1, 3, size, size), blocks)[2::2]]
     except Exception as error:  # each architecture fails in its own way
         own = model.pretrained_cfg["input_size"][-1]
-        way_out = "choose another" if size == own else f"try its own image_size of {own}, or another backbone"
+        way_out = (
+            f"try its own image_size of {own}" if size != own and isinstance(error, RuntimeError) else "choose another"
+        )
         raise UserError(f"backbone '{name}' does not give its blocks' features ({_cause(error)}); {way_out}") from error
     parts = [
         Part(pooling=pooling, block=b, width=w) for pooling in OF_PATCHES for b, w in zip(blocks, widths, strict=True)

@@ -79,6 +79,11 @@ def test_other_backbones_work_at_a_size_that_suits_them(untrained, tmp_path, bac
     assert (f"so it is {size}" in notes.text) == (asked != size)
 
 
+def test_a_backbone_that_cannot_serve_is_refused_without_blaming_the_size(untrained):
+    with pytest.raises(UserError, match=r"does not give its blocks' features \(.*\); choose another$"):
+        load_backbone("hiera_tiny_224", 96)
+
+
 def test_heads_share_one_served_backbone_whose_answers_are_the_plain_networks(head_model):
     bundle, cpu, pixels = load_bundle(head_model), torch.device("cpu"), torch.randint(256, (5, 64, 64, 3)).byte()
     first, second = (Classifier(bundle, cpu, torch.float32).scorer for _ in range(2))
