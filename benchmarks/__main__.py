@@ -12,6 +12,7 @@ from model.device import describe, serving_dtype
 BENCHMARKS = {
     "shipped": inference.shipped,
     "pretrained": inference.pretrained,
+    "precision": inference.precision,
     "phone": inference.phone_photos,
     "gpu": inference.on_gpu,
     "clients": serving.clients,

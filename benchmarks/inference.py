@@ -16,6 +16,7 @@ import torch
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
+import howsure
 from benchmarks.apps import ROOT
 from benchmarks.inputs import PHONE, photo_folder, pretrained_bundle, real_data
 from benchmarks.measure import Row, median_seconds
@@ -26,6 +27,8 @@ from model.classifier import Classifier
 from model.cpu.allocator import reuse_small_blocks
 from model.device import serving_dtype
 from model.images.finding import find_images
+from model.images.preprocessing import Pixels
+from model.prediction import judge
 from training.recipe import head_recipe
 
 
@@ -69,6 +72,29 @@ def _beside_its_export(model: Path | None, name: str, singles: int, many: int) -
         )
         yield Row(f"One photo, {what}", 1000 * one / singles, "ONNX Runtime", 1000 * their_one / singles, "ms")
         yield Row(f"A folder, {what}", len(files) / folder, "ONNX Runtime", len(files) / min(theirs), "images a second")
+
+
+def precision() -> Iterator[Row]:
+    """A model is trained at this CPU's precision, and answers its set's test photos in both."""
+    if serving_dtype(cpu := torch.device("cpu"), backbone=True) == torch.float32:
+        print("No bf16: its rows are not measured", file=sys.stderr)
+        return
+    for name in ("brain-mri", "trashnet"):
+        with tempfile.TemporaryDirectory() as temp:
+            howsure.train(real_data() / "few" / name / "train", Path(temp, name))
+            bundle = load_bundle(Path(temp, name))
+        full, reduced = (Classifier(bundle, cpu, dtype) for dtype in (torch.float32, torch.bfloat16))
+        pixels = [full.pixels(found.path) for found in find_images(real_data() / "few" / name / "test")]
+        exact, together = (_probabilities(classifier, pixels) for classifier in (full, reduced))
+        alone = torch.cat([_probabilities(reduced, [one]) for one in pixels])
+        for what, other, limit in ("0.02 of float32's", exact, 0.02), ("0.0001 alone and in a batch", alone, 1e-4):
+            close = int(((together - other).abs().amax(1) <= limit).sum())
+            yield Row(f"In bf16 on {name}, every probability within {what}", close, "All", len(pixels), "photos")
+
+
+def _probabilities(classifier: Classifier, pixels: list[Pixels]) -> torch.Tensor:
+    scores = classifier.scorer.score(torch.from_numpy(np.stack(pixels)))
+    return judge(scores, classifier.metadata.calibration).probabilities
 
 
 @torch.inference_mode()

@@ -87,7 +87,7 @@ class Classifier:
         self, items: Iterable[Item], pixels_of: Callable[[Item], Pixels], top: int = TOP
     ) -> Iterator[tuple[Item, Prediction | UnreadableImage]]:
         """In order and in constant memory. Later items are decoded while these are in the network."""
-        for batch in prefetched(pixels_of, items, self.batch_size):
+        for batch in prefetched(pixels_of, items, self.scorer.stream_size(self.metadata.preprocessing.size)):
             readable = [found for _, found in batch if not isinstance(found, UnreadableImage)]
             answers = iter(self.predict_pixels(readable, top))
             for item, found in batch:

@@ -9,13 +9,11 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
-from model.cpu.frozen_convolution import FrozenConv3x3
-from model.cpu.packed import PackedLinear, can_pack
+from model.cpu.packed import can_pack
 from model.cpu.threads import lane_count, lanes
-from model.cpu.winograd import Conv3x3
 from model.device import computing_in, serving_dtype
+from model.freezing import frozen_copy
 from model.networks.backbone import Backbone
-from model.networks.convnet import ConvNorm
 from model.networks.network import Network
 from model.networks.pretrained import PretrainedNetwork
 from model.networks.test_time_augmentation import as_images, take_views
@@ -24,7 +22,6 @@ from model.networks.test_time_augmentation import as_images, take_views
 # shipped network's maps stay under `allocator.REUSED_BYTES`.
 PIXELS_A_PASS = {"cpu": 36 * 32 * 32, "mps": 192 * 32 * 32, "cuda": 3072 * 32 * 32}
 Result = TypeVar("Result")
-Part = TypeVar("Part", bound=nn.Module)
 _BACKBONES = WeakKeyDictionary[Backbone, dict[tuple[object, ...], Backbone]]()
 
 
@@ -47,21 +44,6 @@ class Scores(NamedTuple):
         return Scores(self.logits.mean(1), self.familiarity.mean(1))
 
 
-def _fixed(module: Part, device: torch.device, dtype: torch.dtype, pack: bool) -> Part:
-    fixed = copy.deepcopy(module).eval().requires_grad_(False)
-    fixed.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    for parent in list(fixed.modules()):
-        if isinstance(parent, ConvNorm):
-            parent.fold()
-            parent.conv.requires_grad_(False).to(dtype)  # once, where autocast would do it in every call
-        for name, layer in parent.named_children() if pack else ():
-            if isinstance(layer, Conv3x3) and dtype == torch.float32:
-                parent.add_module(name, FrozenConv3x3(layer))
-            elif type(layer) is nn.Linear and isinstance(module, Backbone):
-                parent.add_module(name, PackedLinear(layer, dtype))
-    return fixed
-
-
 class Runner(nn.Module):
     """A copy of a network that is fixed for inference on one device. A `portable` one uses only standard operations."""
 
@@ -74,20 +56,24 @@ class Runner(nn.Module):
         portable: bool = False,
     ) -> None:
         super().__init__()
-        frozen = network.backbone if isinstance(network, PretrainedNetwork) else None
-        self.views, self.device, self.dtype = views, device, dtype or serving_dtype(device, backbone=bool(frozen))
+        backbone = network.backbone if isinstance(network, PretrainedNetwork) else None
+        self.views, self.device, self.dtype = views, device, dtype or serving_dtype(device, backbone=bool(backbone))
         self.lanes = lane_count() if device.type == "cpu" else 1
         fixing = device, self.dtype, can_pack(device, self.dtype) and not portable
-        if frozen:  # its heads share one copy, so that a new head is ready at once
-            copies = _BACKBONES.setdefault(frozen, {})
-            copies[fixing] = copies.get(fixing) or _fixed(frozen, *fixing)
-            self.network: Network = copy.deepcopy(network, {id(frozen): copies[fixing]}).eval().to(device)
+        if backbone:  # its heads share one copy, so that a new head is ready at once
+            copies = _BACKBONES.setdefault(backbone, {})
+            copies[fixing] = copies.get(fixing) or frozen_copy(backbone, *fixing)
+            self.network: Network = copy.deepcopy(network, {id(backbone): copies[fixing]}).eval().to(device)
         else:
-            self.network = _fixed(network, *fixing)
+            self.network = frozen_copy(network, *fixing)
 
     def batch_size(self, side: int) -> int:
         """The number of images that keeps the device busy."""
         return self.lanes * self._pass_size(side)
+
+    def stream_size(self, side: int) -> int:
+        """How many to take at a time from a long run of images. The lanes wait for each other at the end of those."""
+        return 4 * self.batch_size(side)
 
     def _pass_size(self, side: int) -> int:
         if self.device.type == "cpu" and isinstance(self.network, PretrainedNetwork) and self.dtype != torch.float32:

@@ -30,7 +30,7 @@ def score_rows(model: Model, rows: Sequence[Row], device: torch.device, progress
         return Scored(list(rows), scores_of(embeddings, network.classify, ood_score).as_one_view())
     scorer, parts = Scorer(network, ood_score, preprocessing.views, device), []
     with progress.task("Scoring", len(rows)) as advance:
-        for batch in pixels_of(rows, preprocessing, 4 * scorer.batch_size(preprocessing.size), progress):
+        for batch in pixels_of(rows, preprocessing, scorer.stream_size(preprocessing.size), progress):
             parts.append(scorer.score_views(batch))
             advance(len(batch))
     return Scored(list(rows), Scores.joined(parts))

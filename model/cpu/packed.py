@@ -21,8 +21,9 @@ class PackedConvolution:
     So each case is asked once, and cases that want the same layout share it.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, groups: int = 1) -> None:
-        self.weight, self.bias = weight, None if bias is None else bias.to(weight.dtype)
+    def __init__(self, weight: Tensor, bias: Tensor | None, groups: int = 1, gelu: bool = False) -> None:
+        self.weight, self.bias = weight, bias  # the bias may stay in float32 beside bf16 weights
+        self.then: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
         self.geometry = [side // 2 for side in weight.shape[2:]], [1, 1], [1, 1], groups
         self._by_case: dict[tuple[int, ...], Tensor] = {}
         self._by_layout: dict[bytes, Tensor] = {}
@@ -34,7 +35,7 @@ class PackedConvolution:
             layout = mkldnn._get_mkldnn_serialized_md(packed).numpy().tobytes()
             self._by_case[case] = self._by_layout.setdefault(layout, packed)
         inputs = maps.to(self.weight.dtype)
-        return mkldnn._convolution_pointwise(inputs, self._by_case[case], self.bias, *self.geometry, "none", [], "")
+        return mkldnn._convolution_pointwise(inputs, self._by_case[case], self.bias, *self.geometry, *self.then)
 
 
 def as_map(rows: Tensor) -> Tensor:
@@ -43,10 +44,19 @@ def as_map(rows: Tensor) -> Tensor:
 
 
 class PackedLinear(nn.Module):
-    def __init__(self, trained: nn.Linear, dtype: torch.dtype) -> None:
+    def __init__(self, trained: nn.Linear, dtype: torch.dtype, gelu: bool = False) -> None:
         super().__init__()
         self.weight, self.bias = trained.weight, trained.bias  # some networks read these themselves
-        self._packed = PackedConvolution(trained.weight.to(dtype)[:, :, None, None], trained.bias)
+        self._packed = PackedConvolution(trained.weight.to(dtype)[:, :, None, None], trained.bias, gelu=gelu)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self._packed(as_map(inputs)).permute(0, 2, 3, 1).reshape(*inputs.shape[:-1], -1)
+
+
+def grouped_product(left: Tensor, right: Tensor) -> Tensor:
+    """(M, G, K) and (G, N, K) -> (M, G, N), where neither is known beforehand."""
+    maps, filters = as_map(left.flatten(1)), right.flatten(0, 1)[:, :, None, None]
+    found = torch.ops.mkldnn._convolution_pointwise(
+        maps, filters, None, [0, 0], [1, 1], [1, 1], len(right), "none", [], ""
+    )
+    return found.permute(0, 2, 3, 1).view(*left.shape[:2], -1)

@@ -1,5 +1,6 @@
 """Decoding on a few threads, a bounded way ahead of whoever uses the results."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -26,13 +27,16 @@ def prefetched(
             return item, type(error)(*error.args)  # without the traceback, whose frames hold the picture
 
     remaining, pool = iter(items), ThreadPoolExecutor(threads, "decode")
-    started: deque[Future[list[tuple[Item, Result | UnreadableImage]]]] = deque()
+    started: deque[list[Future[list[tuple[Item, Result | UnreadableImage]]]]] = deque()
     try:
         while batch := list(islice(remaining, size)):
-            started.append(pool.submit(list, map(attempt, batch)))
-            if len(started) > threads:
-                yield started.popleft().result()
+            share = math.ceil(len(batch) / threads)
+            started.append(
+                [pool.submit(list, map(attempt, batch[at : at + share])) for at in range(0, len(batch), share)]
+            )
+            if len(started) > 1:
+                yield [pair for part in started.popleft() for pair in part.result()]
         while started:
-            yield started.popleft().result()
+            yield [pair for part in started.popleft() for pair in part.result()]
     finally:
         pool.shutdown(cancel_futures=True)

@@ -10,7 +10,6 @@ import pytest
 
 from howsure.sorting import Sorter
 from model.atomic import write_under_free_name
-from model.images.prefetch import DECODERS
 from tests.conftest import ODD_CLASSES
 from tests.pictures import CAT, COFFEE, blot
 
@@ -49,7 +48,7 @@ def test_files_are_taken_only_as_they_are_needed(shipped):
     taken = itertools.count()
     _, first = next(shipped.outcomes((CAT for _ in taken), shipped.pixels))
     assert first.top[0].label == "cat"
-    assert next(taken) <= (DECODERS + 1) * shipped.batch_size
+    assert next(taken) <= 2 * shipped.scorer.stream_size(32)
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,6 @@ from training.data.manifest import Row, pixels_of
 from training.distributed import Process
 from training.progress import Progress
 
-MIN_BATCH = 8
 FAR_IMAGES = 9
 
 
@@ -36,7 +35,7 @@ def embeddings_of(
             else:
                 missing.append(number)
         runner = Runner(network, 1, process.device)
-        size, waiting = max(MIN_BATCH, runner.batch_size(preprocessing.size)), iter(missing)
+        size, waiting = runner.stream_size(preprocessing.size), iter(missing)
         with progress.task("Looking at the images", len(share), len(share) - len(missing)) as advance:
             for pixels in pixels_of([share[number] for number in missing], preprocessing, size, progress):
                 numbers = [next(waiting) for _ in pixels]

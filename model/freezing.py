@@ -1,0 +1,47 @@
+"""A copy of a network for inference alone, with layers folded together or swapped for faster ones."""
+
+import copy
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from model.cpu.frozen_convolution import FrozenConv3x3
+from model.cpu.frozen_transformer import pack_blocks
+from model.cpu.packed import PackedLinear
+from model.cpu.winograd import Conv3x3
+from model.networks.backbone import Backbone
+from model.networks.convnet import ConvNorm
+
+Part = TypeVar("Part", bound=nn.Module)
+
+
+class InFloat32(nn.Module):
+    """For the layer that reads the pixels. Rounding those to bf16 would move an answer more than all else does."""
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, enabled=False):
+            return self.layer(images.float())
+
+
+def frozen_copy(module: Part, device: torch.device, dtype: torch.dtype, pack: bool) -> Part:
+    frozen, is_backbone = copy.deepcopy(module).eval().requires_grad_(False), isinstance(module, Backbone)
+    frozen.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if pack and is_backbone:
+        pack_blocks(frozen, dtype)
+    for parent in list(frozen.modules()):
+        if isinstance(parent, ConvNorm):
+            parent.fold()
+            parent.conv.requires_grad_(False).to(dtype)  # once, where autocast would do it in every call
+        for name, layer in parent.named_children():
+            if pack and isinstance(layer, Conv3x3) and dtype == torch.float32:
+                parent.add_module(name, FrozenConv3x3(layer))
+            elif pack and is_backbone and type(layer) is nn.Linear:
+                parent.add_module(name, PackedLinear(layer, dtype))
+            elif is_backbone and dtype != torch.float32 and isinstance(layer, nn.Conv2d) and layer.in_channels == 3:
+                parent.add_module(name, InFloat32(layer))
+    return frozen
