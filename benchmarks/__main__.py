@@ -7,7 +7,7 @@ import torch
 
 from benchmarks import browser, inference, scaling, serving, teaching
 from benchmarks.measure import rows_of
-from model.device import describe, serving_dtype
+from model.device import describe, training_dtype
 
 BENCHMARKS = {
     "shipped": inference.shipped,
@@ -33,7 +33,7 @@ def main(names: list[str]) -> None:
     if not set(names) <= set(BENCHMARKS):
         raise SystemExit(f"choose from {', '.join(BENCHMARKS)}")
     cpu = torch.device("cpu")
-    print(f"{describe(cpu, serving_dtype(cpu))}; torch {torch.__version__}\n")
+    print(f"{describe(cpu, training_dtype(cpu))}; torch {torch.__version__}\n")
     print("| What | howsure | Beside | Theirs | Ratio |\n|---|--:|---|--:|--:|")
     # Each has a process of its own, since allocator settings and thread pools would carry over to the next.
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:

@@ -25,7 +25,8 @@ from howsure.publish.onnx_export import export_onnx
 from model.bundle.storage import load_bundle
 from model.classifier import Classifier
 from model.cpu.allocator import reuse_small_blocks
-from model.device import serving_dtype
+from model.device import training_dtype
+from model.freezing import serving_dtype
 from model.images.finding import find_images
 from model.images.preprocessing import Pixels
 from model.prediction import judge
@@ -61,7 +62,7 @@ def _beside_its_export(model: Path | None, name: str, singles: int, many: int) -
             pixels = np.stack([classifier.pixels(file) for file in some[start : start + size]])
             session.run(None, {"images": pixels.transpose(0, 3, 1, 2).astype(np.float32) / 255})
 
-    for dtype in dict.fromkeys([serving_dtype(cpu := torch.device("cpu"), backbone=bool(model)), torch.float32]):
+    for dtype in dict.fromkeys([serving_dtype(bundle.network, cpu := torch.device("cpu")), torch.float32]):
         classifier, what = Classifier(bundle, cpu, dtype), f"{name} in {str(dtype).removeprefix('torch.')}"
         one, their_one, folder, *theirs = median_seconds(
             lambda ours=classifier: [ours.predict(file) for file in files[:singles]],  # type: ignore[misc]
@@ -76,7 +77,7 @@ def _beside_its_export(model: Path | None, name: str, singles: int, many: int) -
 
 def precision() -> Iterator[Row]:
     """A model is trained at this CPU's precision, and answers its set's test photos in both."""
-    if serving_dtype(cpu := torch.device("cpu"), backbone=True) == torch.float32:
+    if training_dtype(cpu := torch.device("cpu")) == torch.float32:
         print("No bf16: its rows are not measured", file=sys.stderr)
         return
     for name in ("brain-mri", "trashnet"):

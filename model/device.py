@@ -50,11 +50,6 @@ def training_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native and os.environ.get("HOWSURE_BF16") != "0" else torch.float32
 
 
-def serving_dtype(device: torch.device, backbone: bool = False) -> torch.dtype:
-    """A CPU takes a small network's images in batches, where bf16 would make an answer depend on the others."""
-    return training_dtype(device) if backbone or device.type != "cpu" else torch.float32
-
-
 def computing_in(dtype: torch.dtype, device: torch.device) -> AbstractContextManager[Any]:
     reduced = dtype != torch.float32
     return torch.autocast(device.type, dtype if reduced else None, enabled=reduced)

@@ -1,4 +1,4 @@
-"""A copy of a network for inference alone, with layers folded together or swapped for faster ones."""
+"""A copy of a network for inference alone: its precision, and layers folded together or swapped for faster ones."""
 
 import copy
 from typing import TypeVar
@@ -10,8 +10,11 @@ from model.cpu.frozen_convolution import FrozenConv3x3
 from model.cpu.frozen_transformer import pack_blocks
 from model.cpu.packed import PackedLinear
 from model.cpu.winograd import Conv3x3
+from model.device import training_dtype
 from model.networks.backbone import Backbone
 from model.networks.convnet import ConvNorm
+from model.networks.network import Network
+from model.networks.pretrained import PretrainedNetwork
 
 Part = TypeVar("Part", bound=nn.Module)
 
@@ -26,6 +29,18 @@ class InFloat32(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):
             return self.layer(images.float())
+
+
+def holds_in_bf16(network: Network, device: torch.device) -> bool:
+    """A plain transformer adds up its blocks in float32. ResNet-50 rounds at each, and a probability can move by 0.05.
+
+    A CPU takes a small network's images in batches, where bf16 would make an answer depend on the others.
+    """
+    return network.backbone.attends if isinstance(network, PretrainedNetwork) else device.type != "cpu"
+
+
+def serving_dtype(network: Network, device: torch.device) -> torch.dtype:
+    return training_dtype(device) if holds_in_bf16(network, device) else torch.float32
 
 
 def frozen_copy(module: Part, device: torch.device, dtype: torch.dtype, pack: bool) -> Part:

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 
 from model.cpu.packed import can_pack
 from model.cpu.threads import lane_count, lanes
-from model.device import computing_in, serving_dtype
-from model.freezing import frozen_copy
+from model.device import computing_in
+from model.freezing import frozen_copy, serving_dtype
 from model.networks.backbone import Backbone
 from model.networks.network import Network
 from model.networks.pretrained import PretrainedNetwork
@@ -57,7 +57,7 @@ class Runner(nn.Module):
     ) -> None:
         super().__init__()
         backbone = network.backbone if isinstance(network, PretrainedNetwork) else None
-        self.views, self.device, self.dtype = views, device, dtype or serving_dtype(device, backbone=bool(backbone))
+        self.views, self.device, self.dtype = views, device, dtype or serving_dtype(network, device)
         self.lanes = lane_count() if device.type == "cpu" else 1
         fixing = device, self.dtype, can_pack(device, self.dtype) and not portable
         if backbone:  # its heads share one copy, so that a new head is ready at once

@@ -10,6 +10,7 @@ import torch
 from howsure.engine import Engine
 from model.bundle.storage import Bundle
 from model.classifier import Classifier, Examination
+from model.freezing import holds_in_bf16
 from model.images.preprocessing import Pixels
 
 SECONDS_A_CALL = 5  # a short booking goes ahead in the queue, and fits what is left of a quota
@@ -24,7 +25,8 @@ class ZeroGpuEngine(Engine):
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(Classifier(bundle, torch.device("cpu")))
         # `spaces` notes this move and makes it in each worker. No CUDA call may run in this process.
-        lent = Classifier(bundle, torch.device("cuda"), torch.bfloat16)
+        gpu = torch.device("cuda")
+        lent = Classifier(bundle, gpu, torch.bfloat16 if holds_in_bf16(bundle.network, gpu) else torch.float32)
 
         def examine(pixels: Pixels) -> Examination:
             return lent.examine(pixels)

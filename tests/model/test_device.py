@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from model.device import pick_device, serving_dtype, training_dtype
+from model.device import pick_device, training_dtype
 from model.errors import UserError
 
 CUDA_13, CUDA_12_6 = ["sm_75", "sm_80", "sm_90a", "sm_120", "compute_120"], ["sm_50", "sm_60", "sm_86", "sm_90"]
@@ -36,11 +36,3 @@ def test_a_card_that_this_torch_has_no_kernels_for_is_passed_over(monkeypatch, c
 def test_bf16_is_asked_of_the_chosen_card(monkeypatch):
     plug_in(monkeypatch, [(7, 5), (8, 9)], CUDA_13)
     assert [training_dtype(pick_device(f"cuda:{card}")) for card in (0, 1)] == [torch.float32, torch.bfloat16]
-
-
-def test_a_cpu_with_bf16_serves_only_a_backbone_in_it_and_that_can_be_switched_off(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True}, raising=False)
-    cpu = torch.device("cpu")
-    assert (serving_dtype(cpu), serving_dtype(cpu, backbone=True)) == (torch.float32, torch.bfloat16)
-    monkeypatch.setenv("HOWSURE_BF16", "0")
-    assert serving_dtype(cpu, backbone=True) == torch.float32

@@ -1,10 +1,11 @@
 import pytest
 import torch
 
+from model.bundle.storage import load_bundle
 from model.cpu.frozen_transformer import PackedAttention
 from model.cpu.packed import can_pack
 from model.device import computing_in
-from model.freezing import frozen_copy
+from model.freezing import frozen_copy, serving_dtype
 from model.networks.backbone import Backbone, BackboneSpec
 
 CPU = torch.device("cpu")
@@ -64,3 +65,13 @@ def test_in_bf16_a_faint_pattern_still_reaches_the_backbone(pack):
     filters = plain.model.patch_embed.proj.weight
     filters.sub_(filters.mean((1, 2, 3), keepdim=True)).mul_(100)  # it sees differences alone
     assert error_of_copy(plain, 0.9 + torch.rand(2, 3, 48, 48) / 255, torch.bfloat16, pack) < 0.02
+
+
+def test_a_cpu_with_bf16_serves_only_a_transformer_in_it_and_that_can_be_switched_off(head_model, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True}, raising=False)
+    transformer, convolutional = (load_bundle(head_model).network for _ in range(2))
+    convolutional.backbone = backbone("test_resnet")
+    served = [serving_dtype(network, CPU) for network in (transformer, convolutional, load_bundle().network)]
+    assert served == [torch.bfloat16, torch.float32, torch.float32]
+    monkeypatch.setenv("HOWSURE_BF16", "0")
+    assert serving_dtype(transformer, CPU) == torch.float32

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from model.device import serving_dtype
+from model.freezing import serving_dtype
 from model.images.preprocessing import Preprocessing
 from model.networks.pretrained import PretrainedNetwork, embedding
 from model.scorer import Runner
@@ -70,7 +70,7 @@ def embed(runner: Runner, pixels: Tensor) -> Tensor:
 def _kind(network: PretrainedNetwork, preprocessing: Preprocessing, device: torch.device) -> str:
     """All that decides an embedding but the picture."""
     spec = network.spec.model_dump_json(include={"backbone", "parts"})
-    return f"embedding {spec} {_weights_hash(network.backbone)} {preprocessing} {serving_dtype(device, True)}"
+    return f"embedding {spec} {_weights_hash(network.backbone)} {preprocessing} {serving_dtype(network, device)}"
 
 
 @lru_cache(1)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from model.bundle.schema import DataOrigin, Origin
-from model.device import serving_dtype
+from model.freezing import serving_dtype
 from model.networks.pretrained import PretrainedNetwork
 from model.text import counted
 from training.calibration.unseen import measurable
@@ -29,9 +29,9 @@ def train_head(images: TrainingSet, recipe: PretrainedRecipe, process: Process, 
     """None in all processes but the main one."""
     started = time.perf_counter()
     process.agree((recipe, identity_of(images.train, recipe.seed, recipe.data)), "recipe and images")
-    hardware = process.describe(serving_dtype(process.device, backbone=True))
-    progress.note(f"{counted(len(images.train), 'image')} on the backbone {recipe.backbone}; {hardware}")
     network, recipe = backbone_for(recipe, progress)
+    hardware = process.describe(serving_dtype(network, process.device))
+    progress.note(f"{counted(len(images.train), 'image')} on the backbone {recipe.backbone}; {hardware}")
     embeddings = embeddings_of(images.train, network, recipe.preprocessing, process, progress)
     if not process.is_main:
         return None
