@@ -17,6 +17,7 @@ from torch import Tensor
 
 from benchmarks.apps import ROOT
 from benchmarks.measure import Row, median_seconds
+from model.cpu.allocator import reuse_small_blocks
 from training.calibration.calibrate import calibrate
 from training.calibration.none_of_these import Outliers
 from training.calibration.unseen import Unseen, subjects_by_class
@@ -37,6 +38,7 @@ def scale() -> Iterator[Row]:
 
 def heads() -> Iterator[Row]:
     """On made-up embeddings of the default backbone's width, in ten classes and bursts of five."""
+    reuse_small_blocks()  # as `train` and `teach` do
     spec = load_backbone(head_recipe().backbone, 224)[0].spec
 
     def made_up(count: int) -> tuple[Tensor, Tensor, Kinship]:
