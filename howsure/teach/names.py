@@ -15,9 +15,8 @@ from model.images.finding import is_clutter
 from model.text import printable
 from training.data.contents import WAITING
 from training.data.labels.class_folders import folder_layout
-from training.data.labels.names import match_key, plain_split, split_names
+from training.data.labels.names import BURST, match_key, plain_split, split_names
 
-BURST = "burst-"
 MAX_CLASS_LETTERS = 60
 
 
@@ -33,7 +32,7 @@ def class_name(wanted: str, others: Iterable[str]) -> str:
             f"No folder can be called “{name}” on every computer. "
             'Leave out / \\ : * ? " < > | and a dot at either end, or choose another word.'
         )
-    # `test` is a split as soon as it has neighbours or a burst, and `bullet train` is one beside `test tube` alone.
+    # `test` is a split as soon as it has two neighbours, and `bullet train` is one beside `test tube` alone.
     is_split = plain_split(name) not in ("", "train")
     for other in others:
         if match_key(other) == match_key(name):

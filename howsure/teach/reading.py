@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from howsure.teach.listing import Listing, home_of
-from howsure.teach.names import BURST
 from model.errors import UserError
-from training.data.labels.names import match_key
+from training.data.labels.names import BURST, match_key
 from training.data.layouts import Entry
 from training.data.manifest import build_manifest
 from training.data.sources import File

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from training.data.labels.names import Parts, match_key, plain_split, split_names
+from training.data.labels.names import BURST, Parts, match_key, plain_split, split_names
 
 
 class Place(NamedTuple):
@@ -48,16 +48,18 @@ def folder_layout(folders: Collection[Parts], known: Collection[str]) -> Layout:
 def _splits(folders: Collection[Parts], depth: int, known: Collection[str]) -> dict[str, str]:
     inside: dict[str, set[str]] = {name: set() for name in _names(folders, depth)}
     for folder in folders:
-        if name := _name(folder, depth + 1):
+        if (name := _name(folder, depth + 1)) and not name.startswith(BURST):
             inside[folder[depth]].add(match_key(name))
-    splits, keys = split_names(inside), set(map(match_key, inside))
-    held = {name: kind for name in inside if (kind := plain_split(name)) in ("val", "test")}
+    keys = set(map(match_key, inside))
+    classes = {name for name in inside if f"in{match_key(name)}" in keys}  # `valid` beside `invalid`
+    splits = {name: kind for name, kind in split_names(inside).items() if name not in classes}
+    held = {name: kind for name in inside if name not in classes and (kind := plain_split(name)) in ("val", "test")}
     # A `train` that `test/` holds too is the vehicle.
     repeated = {key for name in held for key in inside[name] & keys if key != match_key(name)}
     if any(kind == "train" and match_key(name) not in repeated for name, kind in splits.items()):
         return splits
-    # `test` beside `control`, and `valid` beside `invalid`, are classes.
-    among_classes = len(inside) - len(held) > 1 and "invalid" not in keys
+    # `test` beside `control` alone is a class.
+    among_classes = len(inside) - len(held) > 1
     beside = {name: kind for name, kind in held.items() if inside[name] or among_classes}
     beside = {name: kind for name, kind in beside.items() if match_key(name) not in known}
     return {name: kind for name, kind in splits.items() if kind != "train"} | beside

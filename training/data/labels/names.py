@@ -15,6 +15,7 @@ SPLIT_WORDS = {
     "unlabelled": "pred(ict(ions?)?)?|unlabell?ed",
 }
 FILLER_WORDS = frozenset({"set", "data", "dataset", "images", "imgs", "photos"})
+BURST = "burst-"  # begins the name of a folder of one subject's photos
 LISTED = 8
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from model.errors import UserError
-from training.data.labels.names import Parts, listed, setting
+from training.data.labels.names import BURST, Parts, listed, setting
 
 # The name before a number, as in `cat.0.jpg`, `Class 1-!-0.jpg` and `cat0.jpg`; the first word of a name; and the last.
 USUAL_PATTERNS = (
@@ -51,7 +51,7 @@ def subject_in_path(parts: Parts, label: str) -> str:
     original, versioned, _ = parts[-1].rpartition(".rf.")
     if versioned:
         return f"{label}/{original}"  # two classes may each have had a `1.jpg`
-    return "/".join(parts[:-1]) if len(parts) > 2 and parts[-2].startswith("burst-") else ""
+    return "/".join(parts[:-1]) if len(parts) > 2 and parts[-2].startswith(BURST) else ""
 
 
 def matcher(glob: str) -> re.Pattern[str]:
