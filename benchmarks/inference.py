@@ -34,10 +34,11 @@ from training.recipe import head_recipe
 
 
 def _rate(*words: str | Path) -> float:
-    """Images a second, from the first line that `predict` prints to the last."""
+    """Images a second over the later half of the lines that `predict` prints. They come a batch at a time."""
     with subprocess.Popen([*COMMAND, "predict", "--format", "jsonl", *words], cwd=ROOT, stdout=subprocess.PIPE) as run:
         times = [time.perf_counter() for _ in run.stdout or ()]
-    return (len(times) - 1) / (times[-1] - times[0])
+    half = len(times) // 2
+    return half / (times[-1] - times[-1 - half])
 
 
 def shipped() -> Iterator[Row]:
