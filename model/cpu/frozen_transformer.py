@@ -11,7 +11,7 @@ SCORES_A_STEP = 2**19  # a large picture's heads take turns, so that their score
 
 
 class PackedAttention(nn.Module):
-    """torch's own multiplies through its BLAS, where it takes a third of a pass."""
+    """torch's own attention multiplies through its BLAS, and on AMD that takes a third of a pass."""
 
     def __init__(self, trained: Any) -> None:
         super().__init__()

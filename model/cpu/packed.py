@@ -54,7 +54,7 @@ class PackedLinear(nn.Module):
 
 
 def grouped_product(left: Tensor, right: Tensor) -> Tensor:
-    """(M, G, K) and (G, N, K) -> (M, G, N), where neither is known beforehand."""
+    """(M, G, K) and (G, N, K) -> (M, G, N), for two that change with every call."""
     maps, filters = as_map(left.flatten(1)), right.flatten(0, 1)[:, :, None, None]
     found = torch.ops.mkldnn._convolution_pointwise(
         maps, filters, None, [0, 0], [1, 1], [1, 1], len(right), "none", [], ""
