@@ -1,5 +1,6 @@
 """This process's place in a run that torchrun may have spread over several."""
 
+import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -56,6 +57,9 @@ def joined(device: torch.device) -> Iterator[Process]:
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
+    # Imported later, as by timm, this would keep the group for good in its default arguments. The group's threads
+    # would then outlive Python, and can abort a process that has finished, for which torchrun kills the others.
+    importlib.import_module("torch.distributed.nn")
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
         yield Process(device, distributed.get_rank(), distributed.get_world_size())

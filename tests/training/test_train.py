@@ -135,7 +135,7 @@ def test_two_processes_write_one_bundle_from_a_folder_with_its_own_model_py(blot
 
 
 TWO_PROCESSES = """
-import sys, torch
+import sys, torch, weakref
 from pathlib import Path
 from safetensors.torch import save_file
 from training.data.splits import load_pixels, split
@@ -152,9 +152,11 @@ recipe, quiet = load_recipe("quick", {"network.widths": [8], "epochs": 2, "batch
 images = load_training_set(source, None, recipe, quiet)
 data = load_pixels(split(images, recipe), images.classes, recipe.preprocessing, quiet)
 with joined(torch.device("cpu")) as process:
+    group = weakref.ref(torch.distributed.group.WORLD)
     network, _ = fit_network(RunState(recipe=recipe, fingerprint="", curve=[]), data, Path(out, "c"), process, quiet)
     save_file({name: p.detach().contiguous() for name, p in network.named_parameters()}, f"{out}/{process.rank}")
     train(load_recipe("pretrained", parse_settings(backbone)), source, Path(out, "head"), process, quiet)
+assert group() is None, "its threads could abort the process as it exits"
 """
 
 
