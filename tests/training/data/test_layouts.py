@@ -50,6 +50,7 @@ TWO = {"train a": 1, "train b": 1}
         ("control/1.png test/1.png", {"train control": 1, "train test": 1}),
         ("control/burst-1/1.png test/burst-2/1.png", {"train control": 1, "train test": 1}),
         ("valid/monday/1.png invalid/friday/1.png", {"train valid": 1, "train invalid": 1}),
+        ("train/a/1.png train/b/1.png valid/a/1.png invalid/1.png", TWO | {"val a": 1, "train": 1}),
         ("valid/1.png invalid/1.png test/1.png", {"train valid": 1, "train invalid": 1, "test": 1}),
         ("valid/1.png invalid/1.png a/1.png", {"train valid": 1, "train invalid": 1, "train a": 1}),
         ("a/1.png b/1.png #recycle/1.png $RECYCLE.BIN/1.png .trash/1.png _unlabelled/1.png", TWO | {"train": 1}),

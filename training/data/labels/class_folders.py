@@ -50,19 +50,18 @@ def _splits(folders: Collection[Parts], depth: int, known: Collection[str]) -> d
     for folder in folders:
         if (name := _name(folder, depth + 1)) and not name.startswith(BURST):
             inside[folder[depth]].add(match_key(name))
-    keys = set(map(match_key, inside))
-    classes = {name for name in inside if f"in{match_key(name)}" in keys}  # `valid` beside `invalid`
-    splits = {name: kind for name, kind in split_names(inside).items() if name not in classes}
-    held = {name: kind for name in inside if name not in classes and (kind := plain_split(name)) in ("val", "test")}
+    splits, keys = split_names(inside), set(map(match_key, inside))
+    held = {name: kind for name in inside if (kind := plain_split(name)) in ("val", "test")}
     # A `train` that `test/` holds too is the vehicle.
     repeated = {key for name in held for key in inside[name] & keys if key != match_key(name)}
     if any(kind == "train" and match_key(name) not in repeated for name, kind in splits.items()):
         return splits
-    # `test` beside `control` alone is a class.
-    among_classes = len(inside) - len(held) > 1
+    # With no `train/`, `valid` beside `invalid` is a class, and so is `test` beside `control` alone.
+    classes = {name for name in inside if f"in{match_key(name)}" in keys}
+    among_classes = len(inside) - len(held.keys() - classes) > 1
     beside = {name: kind for name, kind in held.items() if inside[name] or among_classes}
     beside = {name: kind for name, kind in beside.items() if match_key(name) not in known}
-    return {name: kind for name, kind in splits.items() if kind != "train"} | beside
+    return {name: kind for name, kind in (splits | beside).items() if kind != "train" and name not in classes}
 
 
 def _split_within_classes(folders: Collection[Parts], depth: int) -> dict[Parts, Place]:
