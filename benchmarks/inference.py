@@ -16,7 +16,6 @@ import torch
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
-import howsure
 from benchmarks.apps import ROOT
 from benchmarks.inputs import PHONE, photo_folder, pretrained_bundle, real_data
 from benchmarks.measure import Row, median_seconds
@@ -83,8 +82,7 @@ def precision() -> Iterator[Row]:
         return
     for name in ("brain-mri", "trashnet"):
         with tempfile.TemporaryDirectory() as temp:
-            howsure.train(real_data() / "few" / name / "train", Path(temp, name))
-            bundle = load_bundle(Path(temp, name))
+            bundle = load_bundle(pretrained_bundle(Path(temp), name))
         full, reduced = (Classifier(bundle, cpu, dtype) for dtype in (torch.float32, torch.bfloat16))
         pixels = [full.pixels(found.path) for found in find_images(real_data() / "few" / name / "test")]
         exact, together = (_probabilities(classifier, pixels) for classifier in (full, reduced))

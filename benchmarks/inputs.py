@@ -43,6 +43,6 @@ def photo_folder(folder: Path, size: tuple[int, int], count: int) -> list[Path]:
     return files
 
 
-def pretrained_bundle(folder: Path) -> Path:
-    howsure.train(real_data() / "few" / "flowers" / "train", folder / "flowers")
-    return folder / "flowers"
+def pretrained_bundle(folder: Path, name: str = "flowers") -> Path:
+    howsure.train(real_data() / "few" / name / "train", folder / name)
+    return folder / name

@@ -32,7 +32,7 @@ class InFloat32(nn.Module):
 
 
 def holds_in_bf16(network: Network, device: torch.device) -> bool:
-    """A plain transformer adds up its blocks in float32. ResNet-50 rounds at each, and a probability can move by 0.05.
+    """A plain transformer adds up its blocks in float32. A CNN rounds at each, which moves its answers too far.
 
     A CPU takes a small network's images in batches, where bf16 would make an answer depend on the others.
     """

@@ -4,8 +4,8 @@ import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 from model.errors import UnreadableImage
@@ -26,17 +26,18 @@ def prefetched(
         except UnreadableImage as error:
             return item, type(error)(*error.args)  # without the traceback, whose frames hold the picture
 
+    def begun(batch: list[Item]) -> Iterator[tuple[Item, Result | UnreadableImage]]:
+        share = math.ceil(len(batch) / threads)
+        parts = (map(attempt, batch[at : at + share]) for at in range(0, len(batch), share))
+        return chain.from_iterable(pool.map(list, parts))
+
     remaining, pool = iter(items), ThreadPoolExecutor(threads, "decode")
-    started: deque[list[Future[list[tuple[Item, Result | UnreadableImage]]]]] = deque()
+    started: deque[Iterator[tuple[Item, Result | UnreadableImage]]] = deque()
     try:
         while batch := list(islice(remaining, size)):
-            share = math.ceil(len(batch) / threads)
-            started.append(
-                [pool.submit(list, map(attempt, batch[at : at + share])) for at in range(0, len(batch), share)]
-            )
+            started.append(begun(batch))
             if len(started) > 1:
-                yield [pair for part in started.popleft() for pair in part.result()]
-        while started:
-            yield [pair for part in started.popleft() for pair in part.result()]
+                yield list(started.popleft())
+        yield from map(list, started)
     finally:
         pool.shutdown(cancel_futures=True)
