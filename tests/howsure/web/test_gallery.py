@@ -71,7 +71,9 @@ def test_a_second_batch_joins_the_first_and_stopping_loses_nothing(visit, server
     expect(page.locator("#results h2")).to_have_text("5 answered")
     with page.expect_event("dialog") as asked:
         page.close(run_before_unload=True)
+    asked.value.dismiss()  # Chromium can crash if a context closes with this unanswered
     assert asked.value.type == "beforeunload"
+    expect(page.locator(".tile")).to_have_count(5)
 
 
 def test_a_busy_server_is_waited_for_and_a_lost_connection_is_told(visit, server):
