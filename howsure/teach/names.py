@@ -66,5 +66,6 @@ def classes_by_folder(paths: Sequence[str]) -> list[str]:
     """Where each photo of a dropped folder would go: to the class that `train` would see, or else to the pile."""
     folders = [tuple(path.split("/")[: -2 if burst_of(path) else -1]) for path in paths]
     labelled = {folder for folder in folders if WAITING.isdisjoint(map(str.lower, folder))}
-    places = folder_layout(labelled, ()).places
+    layout = folder_layout(labelled, ())
+    places = {} if layout.doubt else layout.places
     return [(places[folder].label if folder in places else "") or PILE for folder in folders]

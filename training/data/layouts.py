@@ -14,7 +14,7 @@ from model.images.finding import find_images, is_clutter
 from model.text import printable
 from training.data.contents import Contents, read_contents
 from training.data.labels import columns
-from training.data.labels.class_folders import Place, folder_layout
+from training.data.labels.class_folders import Layout, Place, folder_layout
 from training.data.labels.names import Parts, listed, match_key, plain_split, setting
 from training.data.labels.patterns import offered_pattern, read_from_paths, subject_in_path
 from training.data.labels.tables import heading_key
@@ -52,7 +52,7 @@ def list_entries(source: str, settings: Labels, progress: Progress, known: Colle
     if chosen:
         labels = chosen.labels
     else:
-        _check_folders(source, contents, places, layout.fault, decided=bool(known) or settings.label == "folder")
+        _check_folders(source, contents, places, layout, decided=bool(known) or settings.label == "folder")
         _note_empty_folders(source, layout.places, progress)
         labels = {number: (label,) for number, label in folders.items()}
     used = [table for table in contents.tables if chosen and table.columns.keys() & set(chosen.headings)]
@@ -141,9 +141,11 @@ def _from_paths(key: str, pattern: str, contents: Contents, may_fail: bool) -> d
         raise
 
 
-def _check_folders(source: str, contents: Contents, places: Sequence[Place], fault: str, decided: bool) -> None:
+def _check_folders(source: str, contents: Contents, places: Sequence[Place], layout: Layout, decided: bool) -> None:
     """Refuses folders that are no classes, with all that might give some."""
-    classes = sorted({place.label for place in places if place.split == "train"} - {""})
+    if layout.doubt and not decided:
+        raise UserError(f"{source} has {layout.doubt}; if the two are the classes, add {setting('label', 'folder')}")
+    classes, fault = sorted({place.label for place in places if place.split == "train"} - {""}), layout.fault
     parts = len(classes) > 1 and columns.are_parts(classes)
     if not fault and (decided or (len(classes) > 1 and not parts)):
         return

@@ -142,6 +142,7 @@ def test_a_dropped_folder_is_sorted_as_train_would_read_it():
     paths = ["all/cat/1.jpg", "all/cat/old/2.jpg", "all/dog/burst-1/1.jpg", "all/_unlabelled/3.jpg", "all/4.jpg"]
     assert classes_by_folder(paths) == ["cat", "cat", "dog", PILE, PILE]
     assert classes_by_folder(["mug/burst-1/1.jpg", "mug/burst-2/1.jpg"]) == ["mug", "mug"]
+    assert classes_by_folder(["control/a/1.jpg", "control/b/1.jpg", "test/c/1.jpg"]) == [PILE] * 3
 
 
 def test_a_burst_stays_one_subject_when_it_is_moved(root):

@@ -49,6 +49,9 @@ TWO = {"train a": 1, "train b": 1}
         ("a/train/1.png b/train/1.png a/test/1.png", TWO | {"test a": 1}),
         ("control/1.png test/1.png", {"train control": 1, "train test": 1}),
         ("control/burst-1/1.png test/burst-2/1.png", {"train control": 1, "train test": 1}),
+        ("photos/raw/a/1.png photos/raw/b/1.png test/a/1.png", TWO | {"test a": 1}),
+        ("photos/a/1.png photos/b/1.png val/a/1.png test_set/unknown/1.png", TWO | {"val a": 1, "test": 1}),
+        ("valid/x/1.png invalid/y/1.png invalid/z/2.png", {"train valid": 1, "train invalid": 2}),
         ("valid/monday/1.png invalid/friday/1.png", {"train valid": 1, "train invalid": 1}),
         ("train/a/1.png train/b/1.png valid/a/1.png invalid/1.png", TWO | {"val a": 1, "train": 1}),
         ("valid/1.png invalid/1.png test/1.png", {"train valid": 1, "train invalid": 1, "test": 1}),
@@ -110,6 +113,20 @@ def offered(source):
     with pytest.raises(UserError) as refusal:
         listed(source)
     return [shlex.split(word)[0] for word in re.findall(r"--set ('[^']*'|\S+)", str(refusal.value))]
+
+
+@pytest.mark.parametrize("held", ["test/1.png test/2.png", "test/c/1.png test/c/2.png", "test/c/1.png test/d/2.png"])
+def test_a_test_folder_that_may_be_a_class_or_a_split_is_refused_with_both_ways_on(tmp_path, held):
+    with pytest.raises(UserError, match="rename control to train"):
+        listed(tmp_path, "control/a/1.png", "control/b/2.png", *held.split())
+    assert listed(tmp_path, settings=offered(tmp_path))[0] == {"train control": 2, "train test": 2}
+    (tmp_path / "control").rename(tmp_path / "train")
+    assert {key: count for key, count in listed(tmp_path)[0].items() if key.startswith("train")} == TWO
+
+
+def test_loose_images_are_not_trained_against_a_test_folder_of_classes(tmp_path):
+    with pytest.raises(UserError, match="test beside images, with no class in common"):
+        listed(tmp_path, "images/1.png", "test/a/2.png", "test/b/3.png")
 
 
 def zipped(path, names):

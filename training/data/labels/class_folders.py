@@ -16,6 +16,7 @@ class Place(NamedTuple):
 class Layout(NamedTuple):
     places: dict[Parts, Place]  # of each folder that holds images
     fault: str = ""  # why the folders alone will not do
+    doubt: str = ""  # another way to read them, which only the user can rule out
 
 
 def folder_layout(folders: Collection[Parts], known: Collection[str]) -> Layout:
@@ -24,7 +25,7 @@ def folder_layout(folders: Collection[Parts], known: Collection[str]) -> Layout:
     while not (splits := _splits(folders, depth, keys)) and _is_wrapper(folders, depth, keys):
         depth += 1
     if not splits:
-        return Layout(_split_within_classes(folders, depth))
+        return Layout(_split_within_classes(folders, depth), doubt=_doubt(folders, depth))
     # Beside class folders there is no `train/`, and those are the training images.
     kinds, members = [kind for kind in splits.values() if kind != "unlabelled"], defaultdict(list)
     others = "unlabelled" if "train" in kinds else "train"
@@ -46,22 +47,47 @@ def folder_layout(folders: Collection[Parts], known: Collection[str]) -> Layout:
 
 
 def _splits(folders: Collection[Parts], depth: int, known: Collection[str]) -> dict[str, str]:
-    inside: dict[str, set[str]] = {name: set() for name in _names(folders, depth)}
-    for folder in folders:
-        if (name := _name(folder, depth + 1)) and not name.startswith(BURST):
-            inside[folder[depth]].add(match_key(name))
-    splits, keys = split_names(inside), set(map(match_key, inside))
-    held = {name: kind for name in inside if (kind := plain_split(name)) in ("val", "test")}
+    inside = _inside(folders, depth)
+    splits, keys, held = split_names(inside), set(map(match_key, inside)), _held_back(inside)
     # A `train` that `test/` holds too is the vehicle.
     repeated = {key for name in held for key in inside[name] & keys if key != match_key(name)}
     if any(kind == "train" and match_key(name) not in repeated for name, kind in splits.items()):
         return splits
-    # With no `train/`, `valid` beside `invalid` is a class, and so is `test` beside `control` alone.
-    classes = {name for name in inside if f"in{match_key(name)}" in keys}
-    among_classes = len(inside) - len(held.keys() - classes) > 1
-    beside = {name: kind for name, kind in held.items() if inside[name] or among_classes}
+    # With no `train/`, `test` beside `control` alone is a class, unless it holds folders that are met elsewhere.
+    met = {match_key(name) for folder in folders if _name(folder, depth) not in held for name in folder[depth:]}
+    among_classes, alone = len(inside) - len(held) > 1, (len(inside), len(held)) == (2, 1) and not known
+    holding = {name: inside[name] & met if alone else inside[name] for name in held}
+    beside = {name: kind for name, kind in held.items() if holding[name] or among_classes}
     beside = {name: kind for name, kind in beside.items() if match_key(name) not in known}
-    return {name: kind for name, kind in (splits | beside).items() if kind != "train" and name not in classes}
+    return {name: kind for name, kind in (splits | beside).items() if kind != "train" and not _paired(name, inside)}
+
+
+def _doubt(folders: Collection[Parts], depth: int) -> str:
+    """With folders inside them, `test` and one other may be two classes, or two splits."""
+    inside = _inside(folders, depth)
+    if len(held := _held_back(inside)) != 1 or len(inside) != 2:
+        return ""
+    (name,), (other,) = held, inside.keys() - held
+    advice = f"{name} beside {other}, with no class in common; if {name} is a split, rename {other} to train"
+    return advice if inside[name] or len(inside[other]) > 1 else ""
+
+
+def _inside(folders: Collection[Parts], depth: int) -> dict[str, set[str]]:
+    """What each folder at this depth holds that could be a class."""
+    inside: dict[str, set[str]] = {name: set() for name in _names(folders, depth)}
+    for folder in folders:
+        if (name := _name(folder, depth + 1)) and not name.startswith(BURST):
+            inside[folder[depth]].add(match_key(name))
+    return inside
+
+
+def _held_back(names: Collection[str]) -> dict[str, str]:
+    return {name: kind for name in names if (kind := plain_split(name)) in ("val", "test") and not _paired(name, names)}
+
+
+def _paired(name: str, names: Iterable[str]) -> bool:
+    """`valid` beside `invalid` is a class."""
+    return f"in{match_key(name)}" in map(match_key, names)
 
 
 def _split_within_classes(folders: Collection[Parts], depth: int) -> dict[Parts, Place]:
