@@ -24,8 +24,9 @@ def folder_layout(folders: Collection[Parts], known: Collection[str]) -> Layout:
     keys, depth = set(map(match_key, known)), 0
     while not (splits := _splits(folders, depth, keys)) and _is_wrapper(folders, depth, keys):
         depth += 1
-    if not splits:
-        return Layout(_split_within_classes(folders, depth), doubt=_doubt(folders, depth))
+    doubt = "" if known else _doubt(folders, depth)
+    if doubt or not splits:
+        return Layout(_split_within_classes(folders, depth), doubt=doubt)
     # Beside class folders there is no `train/`, and those are the training images.
     kinds, members = [kind for kind in splits.values() if kind != "unlabelled"], defaultdict(list)
     others = "unlabelled" if "train" in kinds else "train"
@@ -53,11 +54,9 @@ def _splits(folders: Collection[Parts], depth: int, known: Collection[str]) -> d
     repeated = {key for name in held for key in inside[name] & keys if key != match_key(name)}
     if any(kind == "train" and match_key(name) not in repeated for name, kind in splits.items()):
         return splits
-    # With no `train/`, `test` beside `control` alone is a class, unless it holds folders that are met elsewhere.
-    met = {match_key(name) for folder in folders if _name(folder, depth) not in held for name in folder[depth:]}
-    among_classes, alone = len(inside) - len(held) > 1, (len(inside), len(held)) == (2, 1) and not known
-    holding = {name: inside[name] & met if alone else inside[name] for name in held}
-    beside = {name: kind for name, kind in held.items() if holding[name] or among_classes}
+    # With no `train/`, `test` beside `control` alone is a class.
+    among_classes = len(inside) - len(held) > 1
+    beside = {name: kind for name, kind in held.items() if inside[name] or among_classes}
     beside = {name: kind for name, kind in beside.items() if match_key(name) not in known}
     return {name: kind for name, kind in (splits | beside).items() if kind != "train" and not _paired(name, inside)}
 
@@ -65,11 +64,13 @@ def _splits(folders: Collection[Parts], depth: int, known: Collection[str]) -> d
 def _doubt(folders: Collection[Parts], depth: int) -> str:
     """With folders inside them, `test` and one other may be two classes, or two splits."""
     inside = _inside(folders, depth)
-    if len(held := _held_back(inside)) != 1 or len(inside) != 2:
+    if len(held := _held_back(inside)) != 1 or len(inside) != 2 or split_names(inside):
         return ""
     (name,), (other,) = held, inside.keys() - held
-    advice = f"{name} beside {other}, with no class in common; if {name} is a split, rename {other} to train"
-    return advice if inside[name] or len(inside[other]) > 1 else ""
+    met = {match_key(part) for folder in folders if _name(folder, depth) == other for part in folder[depth:]}
+    if inside[name] & met or (not inside[name] and len(inside[other]) < 2):
+        return ""
+    return f"{name} beside {other}, with no class in common; if {name} is a split, rename {other} to train"
 
 
 def _inside(folders: Collection[Parts], depth: int) -> dict[str, set[str]]:
