@@ -19,19 +19,19 @@ from model.networks.pretrained import PretrainedNetwork
 from model.prediction import Verdict
 from training.data.training_set import labels_of, load_training_set
 from training.distributed import Process
+from training.overrides import Overrides, parse_overrides
 from training.pretrained.embeddings import embeddings_of
 from training.pretrained.head import fit_head, scores_of
 from training.pretrained.look_alikes import Kinship
 from training.progress import Progress
-from training.recipe import head_recipe
-from training.settings import Settings, parse_settings
+from training.recipe import pretrained_recipe
 
 COLUMNS = ["Told", "True", "Gap", "Confident", "And wrong", "Set covers", "Unfamiliar", "Unrelated caught", "AUROC"]
 
 
-def left_out_auroc(folder: Path, model: Path, settings: Settings) -> float:
+def left_out_auroc(folder: Path, model: Path, settings: Overrides) -> float:
     """How well the OOD score tells a class that was not taught from the others, as the mean over classes."""
-    recipe, network = head_recipe(settings), load_bundle(model).network
+    recipe, network = pretrained_recipe(settings), load_bundle(model).network
     assert isinstance(network, PretrainedNetwork)
     images, process, areas = load_training_set(str(folder), None, recipe, Progress()), Process(torch.device("cpu")), []
     taught, tested = (
@@ -46,7 +46,7 @@ def left_out_auroc(folder: Path, model: Path, settings: Settings) -> float:
     return float(np.mean(areas))
 
 
-def measured(folder: Path, shape: str, unrelated: Path, settings: Settings, temp: Path) -> tuple[str, list[float]]:
+def measured(folder: Path, shape: str, unrelated: Path, settings: Overrides, temp: Path) -> tuple[str, list[float]]:
     train = remake(folder / "train", SHAPES[shape], temp / "train") if shape else folder / "train"
     trained = howsure.train(train, temp / "run", settings=settings)
     summary = howsure.evaluate(folder / "test", temp / "report", model=temp / "run", unrelated=unrelated)
@@ -73,7 +73,7 @@ def main(
     for word in sets:
         path, _, shape = word.rpartition(":") if word.rpartition(":")[2] in SHAPES else (word, "", "")
         with tempfile.TemporaryDirectory() as temp:
-            counts, figures = measured(Path(path), shape, unrelated, parse_settings(overrides), Path(temp))
+            counts, figures = measured(Path(path), shape, unrelated, parse_overrides(overrides), Path(temp))
         show(Path(word).name, counts, figures)
         table.append(figures)
     show("Mean", " | | ", np.ma.masked_invalid(table).mean(0).filled(np.nan).tolist())

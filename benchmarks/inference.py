@@ -29,7 +29,7 @@ from model.freezing import serving_dtype
 from model.images.finding import find_images
 from model.images.preprocessing import Pixels
 from model.prediction import judge
-from training.recipe import head_recipe
+from training.recipe import pretrained_recipe
 
 
 def _rate(*words: str | Path) -> float:
@@ -99,7 +99,7 @@ def _probabilities(classifier: Classifier, pixels: list[Pixels]) -> torch.Tensor
 
 @torch.inference_mode()
 def _timm_rate(images: Path) -> float:
-    model = timm.create_model(head_recipe().backbone, True, img_size=224).eval()
+    model = timm.create_model(pretrained_recipe().backbone, True, img_size=224).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_data_config({"input_size": (3, 224, 224)}, model=model))
     started, found = time.perf_counter(), ImageFolder(images, prepare)
     for batch, _ in DataLoader(found, batch_size=16, num_workers=os.cpu_count() or 1, multiprocessing_context="fork"):

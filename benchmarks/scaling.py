@@ -20,11 +20,11 @@ from benchmarks.measure import Row, median_seconds
 from model.cpu.allocator import reuse_small_blocks
 from training.calibration.calibrate import calibrate
 from training.calibration.none_of_these import Outliers
-from training.calibration.unseen import Unseen, subjects_by_class
-from training.pretrained.fetching import load_backbone
+from training.calibration.out_of_sample import OutOfSample, subjects_by_class
+from training.pretrained.backbones import load_backbone
 from training.pretrained.head import fit_head, subjects_among
 from training.pretrained.look_alikes import Kinship
-from training.recipe import Calibrating, head_recipe
+from training.recipe import CalibrationSettings, pretrained_recipe
 
 COMMAND = [sys.executable, "-c", "from howsure.cli import main; main()"]
 TRAIN = ["train", "quick", "--set", "epochs=1", "--set", "network.widths=[8]", "--set", "data.train_limit=1000"]
@@ -39,7 +39,7 @@ def scale() -> Iterator[Row]:
 def heads() -> Iterator[Row]:
     """On made-up embeddings of the default backbone's width, in ten classes and bursts of five."""
     reuse_small_blocks()  # as `train` and `teach` do
-    spec = load_backbone(head_recipe().backbone, 224)[0].spec
+    spec = load_backbone(pretrained_recipe().backbone, 224)[0].spec
 
     def made_up(count: int) -> tuple[Tensor, Tensor, Kinship]:
         rows, width = torch.randperm(count), sum(spec.widths)
@@ -49,8 +49,11 @@ def heads() -> Iterator[Row]:
 
     def refit(embeddings: Tensor, labels: Tensor, known: Kinship, look_alikes: bool) -> None:
         fitted = fit_head(spec, embeddings, labels, known, look_alikes)
-        unseen, counts = Unseen(fitted.scores, labels, fitted.subjects), subjects_by_class(labels, fitted.subjects, 10)
-        calibrate(unseen, counts, Outliers(-10, [], 0), Calibrating(), {})
+        out_of_sample, counts = (
+            OutOfSample(fitted.scores, labels, fitted.subjects),
+            subjects_by_class(labels, fitted.subjects, 10),
+        )
+        calibrate(out_of_sample, counts, Outliers(-10, [], 0), CalibrationSettings(), {})
 
     few = made_up(500)
     grouped, plain = median_seconds(lambda: refit(*few, True), lambda: refit(*few, False), rounds=5)

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.apps import running
 from benchmarks.inputs import photo, pretrained_bundle
 from benchmarks.measure import Row, median_seconds
-from model.bundle.storage import Bundle, Seen, load_bundle, save_bundle
+from model.bundle.storage import Bundle, SeenImages, load_bundle, save_bundle
 from model.networks.architecture import build
 
 CLIENTS = 32
@@ -51,7 +51,7 @@ def many_classes() -> Iterator[Row]:
     )
     metadata = shipped.model_copy(update={"classes": [f"class {k}" for k in range(count)], "held_out": held_out})
     with tempfile.TemporaryDirectory() as temp:
-        save_bundle(Bundle(metadata, *build(metadata.architecture, count, 32), Seen()), Path(temp))
+        save_bundle(Bundle(metadata, *build(metadata.architecture, count, 32), SeenImages()), Path(temp))
         with running("app", Path(temp)) as wide, running("app") as narrow:
             many, few = median_seconds(
                 lambda: wide.post(sent, "/page/answer"), lambda: narrow.post(sent, "/page/answer"), rounds=15

@@ -24,7 +24,7 @@ from benchmarks.scaling import COMMAND
 from howsure.teach.listing import PILE
 from howsure.teach.pile import margins, teaching_order
 from model.networks.pretrained import Head, PretrainedNetwork
-from training.calibration.unseen import subject_shares
+from training.calibration.out_of_sample import subject_shares
 from training.data import manifest
 from training.data.cache import Cache, cache_key
 from training.data.decoding import identify
@@ -35,7 +35,7 @@ from training.pretrained.embeddings import _kind, embeddings_of
 from training.pretrained.head import _fit
 from training.pretrained.train_head import backbone_for
 from training.progress import Progress
-from training.recipe import PretrainedRecipe, head_recipe
+from training.recipe import PretrainedRecipe, pretrained_recipe
 
 INDEPENDENT = ("flowers", "trashnet", "land")
 DRAWS, RANDOM_LABELS = 8, 20  # the second is for each class
@@ -58,26 +58,26 @@ TIME_A_LABEL = """async () => {
 
 
 def _embedded(
-    name: str, bare: PretrainedNetwork, recipe: PretrainedRecipe
+    name: str, extractor: PretrainedNetwork, recipe: PretrainedRecipe
 ) -> tuple[list[manifest.Row], Tensor, Tensor]:
     """All of a small set's photos, shuffled, with their embeddings and labels."""
     images = load_training_set(str(real_data() / "few" / name), None, recipe, Progress(), for_audit=True)
     rows = images.train
     return (
         rows,
-        embeddings_of(rows, bare, recipe.preprocessing, Process(CPU), Progress()),
+        embeddings_of(rows, extractor, recipe.preprocessing, Process(CPU), Progress()),
         labels_of(rows, images.classes),
     )
 
 
 def order() -> Iterator[Row]:
-    bare, recipe = backbone_for(head_recipe(), Progress())
+    extractor, recipe = backbone_for(pretrained_recipe(), Progress())
     for name in INDEPENDENT:
-        yield _labels_needed(name, bare, *_embedded(name, bare, recipe))
+        yield _labels_needed(name, extractor, *_embedded(name, extractor, recipe))
 
 
 def _labels_needed(
-    name: str, bare: PretrainedNetwork, rows: list[manifest.Row], embeddings: Tensor, labels: Tensor
+    name: str, extractor: PretrainedNetwork, rows: list[manifest.Row], embeddings: Tensor, labels: Tensor
 ) -> Row:
     """A third of the photos only score. Both orders start from one photo a class, and refit after as many again."""
     classes = int(labels.max()) + 1
@@ -86,7 +86,7 @@ def _labels_needed(
         """The head of `fit_head`, without the folds that only tell its figure."""
         own, copies = labels[list(chosen)], torch.tensor([rows[number].copy for number in chosen])
         weights = subject_shares(own, copies).float()
-        return _fit(bare.spec, embeddings[list(chosen)], own, weights, torch.arange(len(own)))[0]
+        return _fit(extractor.spec, embeddings[list(chosen)], own, weights, torch.arange(len(own)))[0]
 
     def accuracy(head: Head, test: list[int]) -> float:
         return float((head(embeddings[test]).argmax(1) == labels[test]).float().mean())
@@ -133,7 +133,7 @@ def _teaching(folder: Path) -> Iterator[tuple[Page, App, float]]:
 
 
 def labelling() -> Iterator[Row]:
-    rows = _embedded("trashnet", *backbone_for(head_recipe(), Progress()))[0]
+    rows = _embedded("trashnet", *backbone_for(pretrained_recipe(), Progress()))[0]
     with tempfile.TemporaryDirectory() as temp:
         for number, row in enumerate(rows):
             (home := Path(temp, "photos", row.label if number < 500 else PILE)).mkdir(parents=True, exist_ok=True)
@@ -152,12 +152,12 @@ def large_folder() -> Iterator[Row]:
         app.post(content)
         return 1000 * (time.perf_counter() - started)
 
-    bare, recipe = backbone_for(head_recipe(), Progress())
-    content, (_, embeddings, labels) = photo((640, 480)), _embedded("trashnet", bare, recipe)
+    extractor, recipe = backbone_for(pretrained_recipe(), Progress())
+    content, (_, embeddings, labels) = photo((640, 480)), _embedded("trashnet", extractor, recipe)
     with tempfile.TemporaryDirectory() as temp:
         os.environ["HOWSURE_CACHE"], folder = f"{temp}/cache", Path(temp, "photos")
         _make_up(folder, range(LABELLED + WAITING))
-        _fill_cache(folder, _kind(bare, recipe.preprocessing, CPU), recipe, embeddings, labels)
+        _fill_cache(folder, _kind(extractor, recipe.preprocessing, CPU), recipe, embeddings, labels)
         with _teaching(folder) as (page, app, started):
             usable = time.perf_counter() - started
             page.wait_for_selector("#standing .range")

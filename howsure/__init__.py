@@ -117,11 +117,11 @@ def audit(data: _Place, out: _Place, *, settings: _Settings = None, device: str 
     from model.device import pick_device
     from training.console import ConsoleProgress
     from training.out_folder import require_folder
-    from training.recipe import head_recipe
+    from training.recipe import pretrained_recipe
     from training.train import audit_source
 
     require_folder(folder := Path(out).expanduser())
-    found = audit_source(head_recipe(settings), os.fspath(data), pick_device(device), ConsoleProgress())
+    found = audit_source(pretrained_recipe(settings), os.fspath(data), pick_device(device), ConsoleProgress())
     return Audited.written(folder, found, os.fspath(data))
 
 

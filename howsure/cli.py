@@ -28,10 +28,12 @@ def _at_home(path: Path | None) -> Path | None:
     return path and path.expanduser()
 
 
-Model = Annotated[str | None, Option(metavar="DIR", help="A bundle's folder or zip. The default is the shipped one.")]
+ModelOption = Annotated[
+    str | None, Option(metavar="DIR", help="A bundle's folder or zip. The default is the shipped one.")
+]
 Device = Annotated[str | None, Option(metavar="D", help="cuda, cuda:N, mps or cpu. The default is the best.")]
 Source = Annotated[str, Option(metavar="SOURCE", help="A folder of class folders, a zip of one, cifar10 or cifar100.")]
-Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+SetOption = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
 Host = Annotated[str | None, Option(metavar="H", help="The default is 127.0.0.1: this computer only.")]
 Port = Annotated[int | None, Option(metavar="N", help="The default is the first free one from 7860.")]
 Title = Annotated[str | None, Option(metavar="TEXT", help="The page's heading.")]
@@ -40,7 +42,7 @@ Out = Annotated[Path, Option(metavar="DIR", callback=_at_home, help="The folder 
 Unrelated = Annotated[str | None, Option(metavar="FOLDER", help="Images that show none of the classes.")]
 
 
-class Layout(StrEnum):
+class OutputFormat(StrEnum):
     TABLE = "table"
     JSONL = "jsonl"
     CSV = "csv"
@@ -48,7 +50,7 @@ class Layout(StrEnum):
 
 @commands.command()
 def serve(
-    model: Model = None,
+    model: ModelOption = None,
     device: Device = None,
     host: Host = None,
     port: Port = None,
@@ -72,22 +74,22 @@ def teach(
     host: Host = None,
     port: Port = None,
     title: Title = None,
-    overrides: Overrides = None,
+    overrides: SetOption = None,
 ) -> None:
     """Make a model in the browser: add classes and photos, label a pile, and save."""
     settings = read_settings(None, device, host, port, title)
     from howsure.teach import server
-    from training.settings import parse_settings
+    from training.overrides import parse_overrides
 
-    server.teach(folder, out, settings, parse_settings(overrides))
+    server.teach(folder, out, settings, parse_overrides(overrides))
 
 
 @commands.command()
 def predict(
     paths: Annotated[list[Path], Argument(metavar="PATH...", readable=False, help="Images, or folders to search.")],
-    model: Model = None,
+    model: ModelOption = None,
     device: Device = None,
-    layout: Annotated[Layout, Option("--format", case_sensitive=False)] = Layout.TABLE,
+    output_format: Annotated[OutputFormat, Option("--format", case_sensitive=False)] = OutputFormat.TABLE,
     sort_into: Annotated[Path | None, Option(metavar="DIR", help="Also copy each into a folder for its class.")] = None,
     top: Annotated[int, Option(metavar="N", min=1, help="How many classes each answer lists.")] = 5,
 ) -> None:
@@ -97,7 +99,7 @@ def predict(
 
     reuse_small_blocks()
     classifier = Classifier.load(chosen("model", model), chosen("device", device))
-    if print_answers(paths, classifier, layout, sort_into, top):
+    if print_answers(paths, classifier, output_format, sort_into, top):
         raise typer.Exit(1)
 
 
@@ -106,16 +108,16 @@ def train(
     data: Source,
     out: Out,
     recipe: Annotated[str, Argument(help="A TOML file or a built-in name; photos trains from scratch.")] = "pretrained",
-    overrides: Overrides = None,
+    overrides: SetOption = None,
     unrelated: Unrelated = None,
     device: Device = None,
 ) -> None:
     """Train and calibrate a model. The same command again resumes an interrupted run."""
+    from training.overrides import parse_overrides
     from training.recipe import load_recipe
-    from training.settings import parse_settings
     from training.train import tune_process
 
-    tune_process(load_recipe(recipe, settings := parse_settings(overrides)))
+    tune_process(load_recipe(recipe, settings := parse_overrides(overrides)))
     print(
         howsure.train(data, out, recipe=recipe, settings=settings, unrelated=unrelated, device=chosen("device", device))
     )
@@ -125,16 +127,16 @@ def train(
 def calibrate(
     data: Source,
     out: Out,
-    model: Model = None,
+    model: ModelOption = None,
     unrelated: Unrelated = None,
-    overrides: Overrides = None,
+    overrides: SetOption = None,
     device: Device = None,
 ) -> None:
     """Fit a model's probabilities to other labelled images, with no training, into a new bundle."""
-    from training.settings import parse_settings
+    from training.overrides import parse_overrides
 
     reuse_small_blocks()
-    model, device, settings = chosen("model", model), chosen("device", device), parse_settings(overrides)
+    model, device, settings = chosen("model", model), chosen("device", device), parse_overrides(overrides)
     print(howsure.calibrate(data, out, model=model, settings=settings, unrelated=unrelated, device=device))
 
 
@@ -142,19 +144,19 @@ def calibrate(
 def evaluate(
     data: Source,
     out: Out,
-    model: Model = None,
+    model: ModelOption = None,
     against: Annotated[str | None, Option(metavar="MODEL", help="Another bundle to compare it with.")] = None,
     unrelated: Unrelated = None,
-    overrides: Overrides = None,
+    overrides: SetOption = None,
     device: Device = None,
 ) -> None:
     """Score a model on labelled images that it has not seen. Writes report.html, summary.json and predictions.csv."""
     from howsure.reports.markup import REPORT_FILE
     from training.data.manifest import Reason
-    from training.settings import parse_settings
+    from training.overrides import parse_overrides
 
     reuse_small_blocks()
-    model, device, settings = chosen("model", model), chosen("device", device), parse_settings(overrides)
+    model, device, settings = chosen("model", model), chosen("device", device), parse_overrides(overrides)
     summary = howsure.evaluate(
         data, out, model=model, against=against, settings=settings, unrelated=unrelated, device=device
     )
@@ -164,12 +166,12 @@ def evaluate(
 
 
 @commands.command()
-def audit(data: Source, out: Out, overrides: Overrides = None, device: Device = None) -> None:
+def audit(data: Source, out: Out, overrides: SetOption = None, device: Device = None) -> None:
     """Find likely wrong labels, copies, outliers and unreadable files. Writes findings.csv and report.html."""
-    from training.settings import parse_settings
+    from training.overrides import parse_overrides
 
     reuse_small_blocks()
-    print(howsure.audit(data, out, settings=parse_settings(overrides), device=chosen("device", device)))
+    print(howsure.audit(data, out, settings=parse_overrides(overrides), device=chosen("device", device)))
 
 
 @commands.command()
@@ -198,7 +200,7 @@ def study(
 
 
 @commands.command()
-def export(file: Annotated[Path, Argument(metavar="FILE.onnx", callback=_at_home)], model: Model = None) -> None:
+def export(file: Annotated[Path, Argument(metavar="FILE.onnx", callback=_at_home)], model: ModelOption = None) -> None:
     """Write a model as one ONNX file."""
     from howsure.publish.onnx_export import export_onnx
     from model.bundle.storage import load_bundle
@@ -210,7 +212,7 @@ def export(file: Annotated[Path, Argument(metavar="FILE.onnx", callback=_at_home
 @commands.command()
 def deploy(
     space: Annotated[str, Argument(metavar="OWNER/NAME")],
-    model: Model = None,
+    model: ModelOption = None,
     stage: Annotated[
         Path | None, Option(metavar="DIR", callback=_at_home, help="Write the files here, and upload nothing.")
     ] = None,

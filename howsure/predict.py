@@ -17,7 +17,7 @@ from model.text import printable
 
 
 def print_answers(
-    paths: Sequence[Path], classifier: Classifier, layout: str, sort_into: Path | None, top: int = TOP
+    paths: Sequence[Path], classifier: Classifier, output_format: str, sort_into: Path | None, top: int = TOP
 ) -> int:
     """Returns how many inputs failed."""
     failures, sorter = 0, Sorter(sort_into, classifier.metadata.classes) if sort_into else None
@@ -43,7 +43,7 @@ def print_answers(
                 print(printable(f"{file.path}: not copied: {error.strerror}"), file=sys.stderr)
             yield answer
 
-    for line in FORMATTERS[layout](answers(), classifier.metadata.classes, top):
+    for line in FORMATTERS[output_format](answers(), classifier.metadata.classes, top):
         print(line, flush=True)
     return failures
 

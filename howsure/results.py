@@ -12,9 +12,9 @@ from howsure.reports.markup import REPORT_FILE
 from model.bundle.storage import Bundle
 from model.classifier import Classifier
 from model.text import printable
-from training.closing_words import closing_words
 from training.data.audit import Audit, Finding
 from training.data.sources import source_name
+from training.training_summary import training_summary
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,5 +59,5 @@ class Trained(Classifier):
         self.folder, self.audited = folder, audited
 
     def __repr__(self) -> str:
-        words = closing_words(self.metadata, self.audited.audit if self.audited else None)
+        words = training_summary(self.metadata, self.audited.audit if self.audited else None)
         return "\n".join([*words, *[repr(self.audited)] * bool(self.audited), f"Wrote {printable(str(self.folder))}"])

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from model.cpu.packed import can_pack
-from model.cpu.threads import lane_count, lanes
+from model.cpu.threads import worker_count, workers
 from model.device import computing_in
 from model.freezing import frozen_copy, serving_dtype
 from model.networks.backbone import Backbone
@@ -58,7 +58,7 @@ class Runner(nn.Module):
         super().__init__()
         backbone = network.backbone if isinstance(network, PretrainedNetwork) else None
         self.views, self.device, self.dtype = views, device, dtype or serving_dtype(network, device)
-        self.lanes = lane_count() if device.type == "cpu" else 1
+        self.workers = worker_count() if device.type == "cpu" else 1
         fixing = device, self.dtype, can_pack(device, self.dtype) and not portable
         if backbone:  # its heads share one copy, so that a new head is ready at once
             copies = _BACKBONES.setdefault(backbone, {})
@@ -69,7 +69,7 @@ class Runner(nn.Module):
 
     def batch_size(self, side: int) -> int:
         """The number of images that keeps the device busy."""
-        return self.lanes * self._pass_size(side)
+        return self.workers * self._pass_size(side)
 
     def stream_size(self, side: int) -> int:
         """How many to take at a time from a long run of images. The lanes wait for each other at the end of those."""
@@ -91,10 +91,10 @@ class Runner(nn.Module):
         def run(part: Tensor) -> Result:
             return work(as_images(part.to(self.device)))
 
-        if self.lanes == 1 or len(pixels) < self.lanes:
+        if self.workers == 1 or len(pixels) < self.workers:
             return list(map(run, pixels.split(self._pass_size(pixels.shape[1]))))
         rounds = math.ceil(len(pixels) / self.batch_size(pixels.shape[1]))
-        return list(lanes().map(run, pixels.tensor_split(min(len(pixels), rounds * self.lanes))))
+        return list(workers().map(run, pixels.tensor_split(min(len(pixels), rounds * self.workers))))
 
 
 class Scorer(Runner):

@@ -16,9 +16,9 @@ import torch
 from benchmarks.apps import free_port
 from model.bundle.storage import load_bundle
 from training.distributed import Process
+from training.overrides import parse_overrides
 from training.progress import Progress
 from training.recipe import load_recipe
-from training.settings import parse_settings
 from training.train import train
 
 ROOT = Path(__file__).parent.parent
@@ -51,7 +51,7 @@ class Interrupting(Progress):
 
 
 def recipe_with(name, *settings):
-    return load_recipe(name, parse_settings(settings))
+    return load_recipe(name, parse_overrides(settings))
 
 
 def train_tiny(source, out, *settings, recipe="quick", unrelated=None, progress=None, device="cpu"):

@@ -7,7 +7,7 @@ import howsure
 from tests.pictures import EXAMPLES, blot, class_folders
 from tests.running import TINY
 from tests.stand_in import stand_in
-from training.settings import parse_settings
+from training.overrides import parse_overrides
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
 EVERYTHING = [f"augmentation.{name}=0.2" for name in ("zoom", "colour", "blur", "erase", "cutmix", "grey")]
@@ -32,7 +32,7 @@ def test_the_stand_in_refuses_what_a_gpu_would(device):
 
 @pytest.mark.parametrize("recipe", ["quick", "pretrained"])
 def test_training_answering_calibrating_and_evaluating(tiny_backbone, device, tmp_path, recipe):
-    settings = parse_settings([*TINY, *EVERYTHING] if recipe == "quick" else tiny_backbone)
+    settings = parse_overrides([*TINY, *EVERYTHING] if recipe == "quick" else tiny_backbone)
     for first, split in enumerate(("train", "test")):
         class_folders(tmp_path / "data" / split, {"red": 12, "green": 12}, 100 * first)
     trained = howsure.train(tmp_path / "data", tmp_path / "run", recipe=recipe, settings=settings, unrelated=EXAMPLES)
@@ -47,7 +47,7 @@ def test_training_answering_calibrating_and_evaluating(tiny_backbone, device, tm
 def test_auditing_and_a_map_whose_grids_do_not_divide(blots, tiny_backbone, device, tmp_path, monkeypatch):
     import timm
 
-    assert howsure.audit(blots, tmp_path / "audit", settings=parse_settings(tiny_backbone)).audit.scored == 160
+    assert howsure.audit(blots, tmp_path / "audit", settings=parse_overrides(tiny_backbone)).audit.scored == 160
     create = timm.create_model
     monkeypatch.setattr(timm, "create_model", lambda name, pretrained=False, **options: create(name, **options))
     data = class_folders(tmp_path / "data", {"red": 4, "green": 4})

@@ -12,13 +12,13 @@ sys.path[0] = str(Path(__file__).resolve().parent.parent)
 from model.device import pick_device
 from model.errors import exit_on_user_error
 from model.text import printable
-from training.closing_words import closing_words
 from training.console import ConsoleProgress
 from training.distributed import joined
+from training.overrides import parse_overrides
 from training.progress import Progress
 from training.recipe import load_recipe
-from training.settings import parse_settings
 from training.train import train, tune_process
+from training.training_summary import training_summary
 
 
 def main(
@@ -31,11 +31,11 @@ def main(
 ) -> None:
     """Train a model. The arguments are those of `howsure train`."""
     with exit_on_user_error(), joined(pick_device(device)) as process:
-        chosen, out = load_recipe(recipe, parse_settings(overrides)), out.expanduser()
+        chosen, out = load_recipe(recipe, parse_overrides(overrides)), out.expanduser()
         tune_process(chosen)
         progress = ConsoleProgress() if process.is_main else Progress()
         if made := train(chosen, data, out, process, progress, unrelated=unrelated):
-            print(*closing_words(made[0].metadata, made[1]), f"Wrote {printable(str(out))}", sep="\n")
+            print(*training_summary(made[0].metadata, made[1]), f"Wrote {printable(str(out))}", sep="\n")
 
 
 if __name__ == "__main__":

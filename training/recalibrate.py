@@ -6,23 +6,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from model.bundle.storage import Bundle, Seen, save_bundle
+from model.bundle.storage import Bundle, SeenImages, save_bundle
 from model.errors import UserError
 from training.calibration.calibrate import calibrate
 from training.calibration.held_out import held_out_record
 from training.calibration.none_of_these import Outliers
-from training.calibration.unseen import MIN_SUBJECTS
+from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.manifest import Manifest, Reason, by, counted_once, hashes_of, hashes_to_keep
 from training.data.near_copies import among
 from training.data.splits import position
 from training.data.training_set import LISTED_CLASSES, by_class_number
-from training.evaluation.unseen_images import manifest_for, seen_among
-from training.learned import Model, subject_counts
+from training.evaluation.seen_images import manifest_for, seen_among
+from training.fit_result import UncalibratedModel, subject_counts
 from training.out_folder import claimed, interrupted_run
+from training.overrides import Overrides
 from training.progress import Progress
-from training.recipe import changed_calibration
+from training.recipe import calibration_settings_of
 from training.scoring import score_rows
-from training.settings import Settings
 
 MIN_IMAGES = 10
 
@@ -35,13 +35,13 @@ def recalibrate(
     progress: Progress,
     *,
     unrelated: str | None = None,
-    settings: Settings | None = None,
+    settings: Overrides | None = None,
 ) -> Bundle:
     """Without unrelated images, the curve is fitted against the outliers that the bundle recorded."""
     old, classes, (data, answers) = (
         bundle.metadata,
         bundle.metadata.classes,
-        changed_calibration(bundle.metadata, settings or {}),
+        calibration_settings_of(bundle.metadata, settings or {}),
     )
     catch, preprocessing = (
         by_class_number(answers, classes),
@@ -64,17 +64,17 @@ def recalibrate(
             raise UserError(f"{unrelated} has no readable image that the model did not train on")
         _require_every_class(subject_counts(rows, classes).tolist(), classes, source)
         progress.note(f"{len(rows):,} labelled and {len(others):,} unrelated images that the model did not train on")
-        model = Model.of(bundle, data)._replace(preprocessing=preprocessing)
+        model = UncalibratedModel.of(bundle, data)._replace(preprocessing=preprocessing)
         scored, strange = (score_rows(model, part, device, progress) for part in (rows, others))
-        unseen, counts, curve = (
-            scored.unseen(classes),
+        out_of_sample, counts, curve = (
+            scored.out_of_sample(classes),
             subject_counts(scored.rows, classes),
             old.calibration.none_of_these,
         )
         _require_every_class(counts.tolist(), classes, source)  # look-alikes are known only now
         outliers = Outliers(curve.far, curve.outlier_quantiles, curve.outlier_count)
         outliers = Outliers.of(curve.far, strange.scores.familiarity.numpy()) if others else outliers
-        calibration = calibrate(unseen, counts, outliers, answers, catch)
+        calibration = calibrate(out_of_sample, counts, outliers, answers, catch)
         origin = {
             "recipe": old.origin.recipe | {"answers": answers.model_dump(mode="json")},
             "data": old.origin.data.model_copy(update={"held_out_images": len(rows)}),
@@ -83,7 +83,7 @@ def recalibrate(
         changes = {
             "preprocessing": preprocessing,
             "calibration": calibration,
-            "held_out": held_out_record(unseen, counts, calibration),
+            "held_out": held_out_record(out_of_sample, counts, calibration),
             "test": None,  # the figure to lead with is now that of the photos that it is meant for
             "val": None,
             "origin": old.origin.model_copy(update=origin),
@@ -92,7 +92,7 @@ def recalibrate(
             np.concatenate([bundle.seen.calibrated, hashes_to_keep(kept.of(*splits, "unrelated"))]), axis=0
         )
         bundle = dataclasses.replace(
-            bundle, metadata=old.model_copy(update=changes), seen=Seen(bundle.seen.trained, used)
+            bundle, metadata=old.model_copy(update=changes), seen=SeenImages(bundle.seen.trained, used)
         )
         save_bundle(bundle, out)
     return bundle

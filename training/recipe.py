@@ -11,7 +11,7 @@ from model.networks.architecture import ConvNetSpec
 from model.networks.se_resnet import ResNetSpec
 from model.record import Record
 from model.uncertainty import Share
-from training.settings import Settings, flatten, read_toml, resolve
+from training.overrides import Overrides, flatten, read_toml, resolve
 
 BUILT_IN = Path(__file__).parent / "recipes"
 Name = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]  # such as a column 0
@@ -20,7 +20,7 @@ Names = Annotated[
 ]
 
 
-class Labels(Record):
+class DataSettings(Record):
     groups: dict[str, tuple[str, ...]] = {}
     near_copies: bool = True
     label: Name | None = None  # a column of the label table, or a pattern whose group is read from the path
@@ -32,7 +32,7 @@ class Labels(Record):
         return self.subject != "none"
 
 
-class Data(Labels):
+class Data(DataSettings):
     held_out: float = Field(default=0.06, gt=0, le=0.4)
     test: float = Field(default=0.15, gt=0, le=0.4)
     train_limit: PositiveInt | None = None
@@ -87,13 +87,13 @@ class Polish(Record):
     loss: Loss | None = None
 
 
-class Calibrating(Record):
+class CalibrationSettings(Record):
     coverage: float = Field(default=0.95, ge=0.5, lt=1)
     none_of_these: float = Field(default=0.1, gt=0, le=0.5)  # its prior
     catch: dict[str, Annotated[float, Field(ge=0.5, lt=1)]] = {}  # a coverage of its own, by class
 
 
-class Answers(Calibrating):
+class Answers(CalibrationSettings):
     views: Literal[1, 2, 6] = 2
     coverage: float = Field(default=0.99, ge=0.5, lt=1)
     # Stored recipes may hold these two, which set nothing.
@@ -148,9 +148,9 @@ class PretrainedRecipe(Record):
     backbone: str
     seed: int = Field(default=0, ge=0, lt=2**32)
     image_size: int = Field(default=224, ge=32, le=518)
-    data: Labels = Labels()
+    data: DataSettings = DataSettings()
     unrelated: UnrelatedSource = UnrelatedSource()
-    answers: Calibrating = Calibrating()
+    answers: CalibrationSettings = CalibrationSettings()
 
     @property
     def preprocessing(self) -> Preprocessing:
@@ -160,7 +160,7 @@ class PretrainedRecipe(Record):
 AnyRecipe = Recipe | PretrainedRecipe
 
 
-def load_recipe(name: str, settings: Settings | None = None) -> AnyRecipe:
+def load_recipe(name: str, settings: Overrides | None = None) -> AnyRecipe:
     """A built-in recipe or a TOML file, with some settings changed."""
     table = read_toml(name, BUILT_IN, "recipe")
     if "backbone" in table:
@@ -168,24 +168,24 @@ def load_recipe(name: str, settings: Settings | None = None) -> AnyRecipe:
     return resolve(Recipe, name, table, settings or {})
 
 
-def head_recipe(settings: Settings | None = None) -> PretrainedRecipe:
+def pretrained_recipe(settings: Overrides | None = None) -> PretrainedRecipe:
     return resolve(PretrainedRecipe, "pretrained", read_toml("pretrained", BUILT_IN, "recipe"), settings or {})
 
 
-class _Reading(Record):
-    data: Labels
+class _DataTable(Record):
+    data: DataSettings
 
 
-class _Recalibrating(_Reading):
+class _CalibrationTables(_DataTable):
     answers: Answers
 
 
-def changed_reading(metadata: Metadata, settings: Settings) -> Labels:
+def data_settings_of(metadata: Metadata, settings: Overrides) -> DataSettings:
     """How a bundle's own source was read, with some settings changed."""
-    return resolve(_Reading, "of the bundle", _reading(metadata), settings).data
+    return resolve(_DataTable, "of the bundle", _stored_data_table(metadata), settings).data
 
 
-def changed_calibration(metadata: Metadata, settings: Settings) -> tuple[Labels, Answers]:
+def calibration_settings_of(metadata: Metadata, settings: Overrides) -> tuple[DataSettings, Answers]:
     """The same, and the `answers` table that it was made with."""
     answers = {
         "views": metadata.preprocessing.views,
@@ -193,10 +193,10 @@ def changed_calibration(metadata: Metadata, settings: Settings) -> tuple[Labels,
         "none_of_these": metadata.calibration.none_of_these.prior,
         "catch": {metadata.classes[k]: promise.wanted for k, promise in metadata.calibration.catch.items()},
     }
-    found = resolve(_Recalibrating, "of the bundle", _reading(metadata) | {"answers": answers}, settings)
+    found = resolve(_CalibrationTables, "of the bundle", _stored_data_table(metadata) | {"answers": answers}, settings)
     return found.data, found.answers
 
 
-def _reading(metadata: Metadata) -> dict[str, Any]:
+def _stored_data_table(metadata: Metadata) -> dict[str, Any]:
     stored = metadata.origin.recipe.get("data", {})
-    return {"data": {key: value for key, value in stored.items() if key in Labels.model_fields}}
+    return {"data": {key: value for key, value in stored.items() if key in DataSettings.model_fields}}

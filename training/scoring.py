@@ -10,14 +10,14 @@ from model.scorer import Scorer, Scores
 from training.data.manifest import Row, pixels_of
 from training.data.training_set import labels_of
 from training.distributed import Process
-from training.learned import Model, Scored
+from training.fit_result import Scored, UncalibratedModel
 from training.pretrained.embeddings import embeddings_of
 from training.pretrained.head import scores_of, subjects_among
 from training.pretrained.look_alikes import Kinship
 from training.progress import Progress
 
 
-def score_rows(model: Model, rows: Sequence[Row], device: torch.device, progress: Progress) -> Scored:
+def score_rows(model: UncalibratedModel, rows: Sequence[Row], device: torch.device, progress: Progress) -> Scored:
     """Pixels are streamed. A backbone's embeddings are cached, and show which of the labelled images look alike."""
     network, ood_score, preprocessing, classes, _ = model
     if not rows:

@@ -8,10 +8,10 @@ import torch
 
 from model.bundle.storage import Bundle, save_bundle
 from model.cpu.allocator import keep_freed_memory, reuse_small_blocks
+from training.bundling import build_bundle, calibrate_and_audit
 from training.data.audit import Audit
 from training.data.training_set import load_training_set
 from training.distributed import Process
-from training.ending import calibrate_and_audit, finish
 from training.out_folder import claimed, interrupted_run
 from training.pretrained.train_head import train_head
 from training.progress import Progress
@@ -37,13 +37,13 @@ def train(
             progress.note(f"answers.{key} sets nothing; answers.none_of_these has taken its place")
         images = load_training_set(source, unrelated, recipe, progress)
         if isinstance(recipe, PretrainedRecipe):
-            learned = train_head(images, recipe, process, progress)
+            fit = train_head(images, recipe, process, progress)
         else:
-            learned = train_network(images, recipe, out / CHECKPOINT_FILE, earlier, process, progress)
-        if not learned:
+            fit = train_network(images, recipe, out / CHECKPOINT_FILE, earlier, process, progress)
+        if not fit:
             return None
         images = images if score_test else dataclasses.replace(images, test=[])
-        bundle, audit = finish(images, learned, recipe.answers, process.device, progress)
+        bundle, audit = build_bundle(images, fit, recipe.answers, process.device, progress)
         save_bundle(bundle, out)
         (out / CHECKPOINT_FILE).unlink(missing_ok=True)
     return bundle, audit
@@ -52,9 +52,9 @@ def train(
 def audit_source(recipe: PretrainedRecipe, source: str, device: torch.device, progress: Progress) -> Audit:
     """Every split is checked, since no model is kept."""
     images = load_training_set(source, None, recipe, progress, for_audit=True)
-    learned = train_head(images, recipe, Process(device), progress)
-    assert learned
-    return calibrate_and_audit(images, learned, recipe.answers, device, progress).audit
+    fit = train_head(images, recipe, Process(device), progress)
+    assert fit
+    return calibrate_and_audit(images, fit, recipe.answers, device, progress).audit
 
 
 def tune_process(recipe: AnyRecipe) -> None:

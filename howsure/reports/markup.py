@@ -2,7 +2,6 @@
 
 import base64
 import io
-from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
@@ -10,17 +9,11 @@ from PIL import Image
 
 from howsure.reports import charts
 from model.networks.test_time_augmentation import VIEW_NAMES
-from model.text import counted, percent, printable, share
+from model.text import counted, listed, percent, printable, share
 from model.uncertainty import binned_error, noise_floor, wilson
 
 SHARED_TEMPLATES = Path(__file__).parent / "templates"
 REPORT_FILE = "report.html"
-
-
-def listed(names: Sequence[str], word: str, limit: int | None = None) -> str:
-    """As in "a, b and c". Where there are more than `limit`, the last place counts the rest."""
-    *first, last = [*names[: limit - 1], f"{len(names) - limit + 1} others"] if limit and len(names) > limit else names
-    return f"{', '.join(first)} {word} {last}" if first else last
 
 
 def environment(*folders: Path) -> jinja2.Environment:

@@ -25,16 +25,16 @@ from model.errors import UnreadableImage, UserError
 from model.networks.ood_score import NearestClass
 from model.networks.pretrained import Head, PretrainedNetwork
 from model.prediction import Verdict, judge
+from training.bundling import build_bundle
 from training.data.audit import Audit
 from training.data.decoding import identify
 from training.data.manifest import Row
 from training.data.sources import File
 from training.distributed import Process
-from training.ending import finish
-from training.pretrained.embeddings import embeddings_of, far_embeddings
+from training.pretrained.embeddings import embeddings_of, synthetic_embeddings
 from training.pretrained.head import scores_of
 from training.pretrained.ridge import BLOCK
-from training.pretrained.train_head import learn_head
+from training.pretrained.train_head import fit_on_embeddings
 from training.progress import Progress
 from training.recipe import PretrainedRecipe
 
@@ -89,7 +89,7 @@ class LearningEngine(Engine):
 class Learner:
     """One thread writes its attributes, each by replacing it or an item of it, and any may read them."""
 
-    bare: PretrainedNetwork  # these two are needed only from the first step
+    extractor: PretrainedNetwork  # these two are needed only from the first step
     recipe: PretrainedRecipe
 
     def __init__(self, store: Store, engine: LearningEngine) -> None:
@@ -170,7 +170,7 @@ class Learner:
     def _embed(self, rows: Sequence[Row]) -> None:
         if new := [row for row in rows if row.digest not in self._embeddings]:
             process, preprocessing = Process(self.engine.device), self.recipe.preprocessing
-            found = self.engine.in_turn(lambda: embeddings_of(new, self.bare, preprocessing, process, Progress()))
+            found = self.engine.in_turn(lambda: embeddings_of(new, self.extractor, preprocessing, process, Progress()))
             self._embeddings.update(zip((row.digest for row in new), found.result(), strict=True))
 
     def _stacked(self, digests: Sequence[bytes]) -> Tensor:
@@ -190,9 +190,11 @@ class Learner:
         if len(images.classes) < 2:
             self._publish(Lesson(labelled))
             return
-        far = far_embeddings(self.bare, recipe.preprocessing, device, Progress())
-        learned = learn_head(images, recipe, self.bare, self._stacked([row.digest for row in images.train]), far)
-        self._publish(Lesson(labelled, *finish(images, learned, recipe.answers, device, Progress())))
+        far = synthetic_embeddings(self.extractor, recipe.preprocessing, device, Progress())
+        fit = fit_on_embeddings(
+            images, recipe, self.extractor, self._stacked([row.digest for row in images.train]), far
+        )
+        self._publish(Lesson(labelled, *build_bundle(images, fit, recipe.answers, device, Progress())))
 
     def _publish(self, lesson: Lesson) -> None:
         if lesson.bundle:

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from model.images.finding import find_images, is_clutter
-from training.data.contents import WAITING
-from training.data.labels.names import match_key
+from training.data.labels.names import WAITING, match_key
 
 PILE = "_unlabelled"
 

@@ -13,9 +13,8 @@ from model.errors import UserError
 from model.images.file_formats import FORMATS, SUFFIX
 from model.images.finding import is_clutter
 from model.text import printable
-from training.data.contents import WAITING
 from training.data.labels.class_folders import folder_layout
-from training.data.labels.names import BURST, match_key, plain_split, split_names
+from training.data.labels.names import BURST, WAITING, match_key, plain_split, split_names
 
 MAX_CLASS_LETTERS = 60
 

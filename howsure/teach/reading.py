@@ -4,8 +4,8 @@ from pathlib import Path
 
 from howsure.teach.listing import Listing, home_of
 from model.errors import UserError
+from training.data.entries import Entry
 from training.data.labels.names import BURST, match_key
-from training.data.layouts import Entry
 from training.data.manifest import build_manifest
 from training.data.sources import File
 from training.data.training_set import TrainingSet, list_classes

@@ -12,25 +12,25 @@ from howsure.teach.store import OWN, Store
 from howsure.teach.views import render
 from howsure.web.page import TABS, Site, head_values, page_values
 from howsure.web.server import check_address, served, stop_signal, wait_for
-from howsure.web.settings import Settings
+from howsure.web.settings import ServerSettings
 from model.cpu.allocator import reuse_small_blocks
 from model.device import pick_device
 from model.errors import UserError
 from model.images.finding import is_clutter
 from training.console import ConsoleProgress
 from training.out_folder import require_folder
+from training.overrides import Overrides
 from training.pretrained.train_head import backbone_for
-from training.recipe import PretrainedRecipe, head_recipe
-from training.settings import Settings as Changes
+from training.recipe import PretrainedRecipe, pretrained_recipe
 
 STOP_SECONDS = 1
 
 
-def teach(folder: Path, out: Path | None, settings: Settings, changes: Changes) -> None:
+def teach(folder: Path, out: Path | None, settings: ServerSettings, changes: Overrides) -> None:
     """Returns when the process is told to stop."""
     if not settings.password and not is_loopback(settings.host):
         raise UserError(f"teach writes to your disk, so on {settings.host} it needs a password; set HOWSURE_PASSWORD")
-    root, recipe, device = folder.resolve(), head_recipe(changes), pick_device(settings.device)
+    root, recipe, device = folder.resolve(), pretrained_recipe(changes), pick_device(settings.device)
     out = (out or Path("runs", root.name)).resolve()
     _check(root, out, recipe)
     check_address(settings)
@@ -49,7 +49,7 @@ def teach(folder: Path, out: Path | None, settings: Settings, changes: Changes) 
             gate=lambda behind: Gate(behind, bool(settings.password)),
         )
         with served(engine, settings, site):  # photos can be added and labelled while the backbone is fetched
-            learner.bare, learner.recipe = backbone_for(recipe, ConsoleProgress())
+            learner.extractor, learner.recipe = backbone_for(recipe, ConsoleProgress())
             stop = stop_signal()
             threads = learner.start(stop)
             wait_for(stop)

@@ -21,9 +21,9 @@ from howsure.teach.saves import fingerprint_of, saved_numbers
 from howsure.teach.store import REMOVED, decoded, encoded
 from howsure.web import rendering
 from model.prediction import Verdict
-from training.calibration.unseen import MIN_SUBJECTS
-from training.closing_words import is_guessing, next_step
+from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.audit import Audit
+from training.training_summary import is_guessing, next_step
 
 HERE = Path(__file__).parent
 TEMPLATES = environment(HERE / "templates", HERE / "scripts", *rendering.FOLDERS)

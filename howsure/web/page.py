@@ -12,7 +12,7 @@ from howsure.engine import Engine, Photo
 from howsure.web.answer_card import answer_card
 from howsure.web.examples import built_in_examples, read_examples
 from howsure.web.rendering import render
-from howsure.web.settings import Settings
+from howsure.web.settings import ServerSettings
 from howsure.web.tickets import Tickets
 from model.bundle.schema import Metadata
 from model.images.file_formats import SUFFIX
@@ -35,12 +35,12 @@ class Site(NamedTuple):
     gate: Callable[[ASGIApp], ASGIApp] = lambda guard: guard  # goes in front of the guard
 
 
-def plain_site(metadata: Metadata, settings: Settings) -> Site:
+def plain_site(metadata: Metadata, settings: ServerSettings) -> Site:
     values, head = page_values(settings, metadata), render("head.html", **head_values(metadata.preprocessing.size))
     return Site(TABS, lambda name: render("page.html", part=name, **values), head)
 
 
-def page_values(settings: Settings, metadata: Metadata | None) -> dict[str, Any]:
+def page_values(settings: ServerSettings, metadata: Metadata | None) -> dict[str, Any]:
     built_in = built_in_examples(metadata) if metadata else []
     examples = read_examples(settings.examples) if settings.examples else built_in
     return {
@@ -64,7 +64,7 @@ def head_values(model_side: int) -> dict[str, Any]:
 
 
 def build_page(
-    engine: Engine, settings: Settings, site: Site, answers: Tickets[Prediction | str], waiting: Tickets[Photo]
+    engine: Engine, settings: ServerSettings, site: Site, answers: Tickets[Prediction | str], waiting: Tickets[Photo]
 ) -> gr.Blocks:
     async def predict(image: gr.FileData) -> dict[str, Any]:
         """Classify one image. The reply is that of POST /v1/predict."""

@@ -21,7 +21,7 @@ from howsure.web.page import Site, build_page, plain_site
 from howsure.web.page_routes import WAITING_SECONDS, page_routes
 from howsure.web.password import Password
 from howsure.web.rendering import FOLDER, TEMPLATES, render
-from howsure.web.settings import Settings, on_zero_gpu
+from howsure.web.settings import ServerSettings, on_zero_gpu
 from howsure.web.tickets import Tickets
 from model.bundle.storage import load_bundle
 from model.classifier import Classifier
@@ -33,7 +33,7 @@ from model.prediction import Prediction
 KEPT_ANSWERS, ANSWER_SECONDS = 4096, 300  # between a Gradio client's upload and its call
 
 
-def serve(settings: Settings) -> None:
+def serve(settings: ServerSettings) -> None:
     """Returns when the process is told to stop."""
     check_address(settings)
     stop = stop_signal()
@@ -58,7 +58,7 @@ def wait_for(stop: threading.Event) -> None:
 
 
 @contextmanager
-def served(engine: Engine, settings: Settings, site: Site) -> Iterator[None]:
+def served(engine: Engine, settings: ServerSettings, site: Site) -> Iterator[None]:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     answers = Tickets[Prediction | str](KEPT_ANSWERS, ANSWER_SECONDS)
     waiting = Tickets[Photo](MAX_UPLOADS, WAITING_SECONDS)
@@ -75,7 +75,7 @@ def served(engine: Engine, settings: Settings, site: Site) -> Iterator[None]:
         page.close(verbose=False)
 
 
-def _engine(settings: Settings) -> Engine:
+def _engine(settings: ServerSettings) -> Engine:
     if on_zero_gpu():
         from howsure.web.zero_gpu import ZeroGpuEngine
 
@@ -96,7 +96,7 @@ def _own_link_preview(title: str) -> None:
     }
 
 
-def _launch(page: gr.Blocks, own: FastAPI, settings: Settings, site: Site) -> str:
+def _launch(page: gr.Blocks, own: FastAPI, settings: ServerSettings, site: Site) -> str:
     password = Password(settings.password) if settings.password else None
 
     @asynccontextmanager
@@ -131,7 +131,7 @@ def _launch(page: gr.Blocks, own: FastAPI, settings: Settings, site: Site) -> st
     return address
 
 
-def check_address(settings: Settings) -> None:
+def check_address(settings: ServerSettings) -> None:
     """Gradio reports every failure to listen as a port in use, after trying a hundred."""
     host = settings.host.strip("[]")
     try:

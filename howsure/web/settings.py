@@ -12,7 +12,7 @@ STAGED_SETTINGS, STAGED_EXAMPLES = STAGED / "settings.json", STAGED / "examples"
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServerSettings:
     model: str | None
     device: str | None
     host: str
@@ -33,12 +33,12 @@ def read_settings(
     port: int | None = None,
     title: str | None = None,
     examples: str | None = None,
-) -> Settings:
+) -> ServerSettings:
     chosen_port = _variable("HOWSURE_PORT", "GRADIO_SERVER_PORT") if port is None else str(port)
     if chosen_port and not (chosen_port.isdecimal() and 0 < int(chosen_port) < 2**16):
         raise UserError(f"the port must be a number from 1 to 65535, not '{chosen_port}'")
     staged = json.loads(STAGED_SETTINGS.read_bytes()) if STAGED_SETTINGS.exists() else {}
-    return Settings(
+    return ServerSettings(
         model=chosen("model", model),
         device=chosen("device", device),
         host=host or _variable("HOWSURE_HOST", "GRADIO_SERVER_NAME") or "127.0.0.1",

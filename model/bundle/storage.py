@@ -37,7 +37,7 @@ def _no_hashes() -> Hashes:
 
 
 @dataclass(frozen=True)
-class Seen:
+class SeenImages:
     """The images that a model must not be scored on."""
 
     trained: Hashes = field(default_factory=_no_hashes)
@@ -49,7 +49,7 @@ class Bundle:
     metadata: Metadata
     network: Network
     ood_score: nn.Module
-    seen: Seen
+    seen: SeenImages
 
 
 def _stored(name: str, tensor: Tensor) -> Tensor:
@@ -153,8 +153,8 @@ def _load(files: Traversable, name: Path) -> Bundle:
         _table(fields, keys := tuple(key.split(".")))[keys[-1]] = value
     metadata = Metadata.model_validate(fields)
     network, ood_score = build(metadata.architecture, len(metadata.classes), metadata.preprocessing.size)
-    seen = {part: tensors.pop(key).numpy() for part in vars(Seen()) if (key := f"seen.{part}") in tensors}
-    bundle = Bundle(metadata, network, ood_score, Seen(**seen))
+    seen = {part: tensors.pop(key).numpy() for part in vars(SeenImages()) if (key := f"seen.{part}") in tensors}
+    bundle = Bundle(metadata, network, ood_score, SeenImages(**seen))
     try:
         _parts(bundle).eval().load_state_dict(tensors)
     except RuntimeError as error:

@@ -10,18 +10,18 @@ from functools import cache
 
 import torch
 
-MAX_LANES = 4  # each holds the memory of a pass
+MAX_WORKERS = 4  # each holds the memory of a pass
 
 
 @cache
-def lane_count() -> int:
+def worker_count() -> int:
     cores = torch.get_num_threads()
-    return max(count for count in range(1, MAX_LANES + 1) if cores % count == 0)
+    return max(count for count in range(1, MAX_WORKERS + 1) if cores % count == 0)
 
 
 @cache
-def lanes() -> ThreadPoolExecutor:
-    cores, count = torch.get_num_threads(), lane_count()
+def workers() -> ThreadPoolExecutor:
+    cores, count = torch.get_num_threads(), worker_count()
     pool, all_started = ThreadPoolExecutor(count, "lane"), threading.Barrier(count)
 
     def take_share(_: int) -> None:

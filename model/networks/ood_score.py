@@ -66,14 +66,14 @@ class NearestClass(nn.Module):
         standard = (embeddings - self.origin) * self.scale
         return standard - standard @ self.variation @ self.variation.T
 
-    def signs(self, embeddings: Tensor, logits: Tensor) -> Tensor:
+    def terms(self, embeddings: Tensor, logits: Tensor) -> Tensor:
         last, x = functional.normalize(embeddings[:, -self.means.shape[1] :]), self.placed(embeddings)
         cosines = (last @ functional.normalize(self.means).T).amax(1)
         squares = x.square().sum(1) + (self.centres.square().sum(1) - 2 * x @ self.centres.T).amin(1)
         return torch.stack([cosines, cosines.clamp_min(0.02).log(), logits.amax(1), -squares.clamp_min(1e-4).log()], 1)
 
     def of_embeddings(self, embeddings: Tensor, logits: Tensor) -> Tensor:
-        return self.signs(embeddings, logits) @ logits.new_tensor(self.weights)
+        return self.terms(embeddings, logits) @ logits.new_tensor(self.weights)
 
     def forward(self, maps: Sequence[Tensor], logits: Tensor) -> Tensor:
         return self.of_embeddings(embedding(maps), logits)

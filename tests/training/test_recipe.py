@@ -3,8 +3,8 @@ import pytest
 
 from model.errors import UserError
 from tests.running import ROOT, recipe_with
+from training.overrides import flatten
 from training.recipe import BUILT_IN, Recipe, load_recipe
-from training.settings import flatten
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,7 @@ from training.data.training_set import load_training_set
 from training.distributed import joined
 from training.progress import Progress
 from training.recipe import load_recipe
-from training.settings import parse_settings
+from training.overrides import parse_settings
 from training.train import train
 from training.scratch.checkpoint import RunState
 from training.scratch.loop import fit_network

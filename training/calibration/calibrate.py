@@ -9,15 +9,19 @@ from model.bundle.schema import Calibration, Promise
 from model.prediction import SURE, Verdict, calibrated, judge
 from training.calibration.conformal import class_cutoff, conformal_cutoff, rare_classes, student_cutoff
 from training.calibration.none_of_these import Outliers, fit_none_of_these
+from training.calibration.out_of_sample import OutOfSample, measurable, subject_shares, subjects_by_class
 from training.calibration.temperature import fit_temperature, modest_temperature
-from training.calibration.unseen import Unseen, measurable, subject_shares, subjects_by_class
-from training.recipe import Calibrating
+from training.recipe import CalibrationSettings
 
 FOLDS = 5
 
 
 def calibrate(
-    unseen: Unseen, counts: Tensor, outliers: Outliers, settings: Calibrating, catch: Mapping[int, float]
+    out_of_sample: OutOfSample,
+    counts: Tensor,
+    outliers: Outliers,
+    settings: CalibrationSettings,
+    catch: Mapping[int, float],
 ) -> Calibration:
     """`counts` are the classes' whole numbers of subjects, and `catch` is `settings.catch` by class number.
 
@@ -25,13 +29,13 @@ def calibrate(
     others, and then promise nothing.
     """
     measured = measurable(counts)
-    unseen = unseen.where(measured[unseen.labels]) if measured.any() else unseen
-    (logits, familiarity), labels, subjects = unseen
+    out_of_sample = out_of_sample.where(measured[out_of_sample.labels]) if measured.any() else out_of_sample
+    (logits, familiarity), labels, subjects = out_of_sample
     shares, present = subject_shares(labels, subjects), subjects_by_class(labels, subjects, len(counts))
     stands_for = counts[labels] / present[labels]  # rare classes are held out beyond their share, so they weigh less
     weights = shares * stands_for * present.sum() / counts[present > 0].sum()
     temperature = fit_temperature(logits, labels, weights) if measured.any() else modest_temperature(logits)
-    of_truth = cross_fitted(unseen, weights) if measured.any() else calibrated(logits, temperature).amax(1)
+    of_truth = cross_fitted(out_of_sample, weights) if measured.any() else calibrated(logits, temperature).amax(1)
     sets = conformal_cutoff(of_truth, settings.coverage, shares * stands_for, float(stands_for.max()))
     tried = measured & (present > 0)
     rare = {
@@ -50,7 +54,7 @@ def calibrate(
     )
 
     def confident(cutoffs: dict[int, float]) -> float:
-        verdicts = judge(unseen.scores, calibration.model_copy(update={"rare_cutoffs": cutoffs})).verdicts
+        verdicts = judge(out_of_sample.scores, calibration.model_copy(update={"rare_cutoffs": cutoffs})).verdicts
         return verdicts.count(Verdict.CONFIDENT) / len(verdicts)
 
     usual, cutoffs, promises = calibration.rare_cutoffs, dict(calibration.rare_cutoffs), {}
@@ -71,9 +75,9 @@ def has_record(probabilities: Tensor, labels: Tensor, shares: Tensor) -> bool:
     return bool(((right + 1) / (given + 2) >= SURE - 1e-9).any())
 
 
-def cross_fitted(unseen: Unseen, weights: Tensor) -> Tensor:
+def cross_fitted(out_of_sample: OutOfSample, weights: Tensor) -> Tensor:
     """Each image's probability of its label, at a temperature that other subjects fitted, as the sets need."""
-    (logits, _), labels, subjects = unseen
+    (logits, _), labels, subjects = out_of_sample
     fold, of_truth = subjects.unique(return_inverse=True)[1] % FOLDS, torch.empty(len(labels), dtype=torch.float64)
     for inside in (fold == number for number in fold.unique()):
         temperature = fit_temperature(logits[~inside], labels[~inside], weights[~inside])

@@ -10,7 +10,7 @@ from torch import Tensor
 from model.bundle.schema import Calibration, ConfidenceRange, HeldOut
 from model.prediction import calibrated, judge
 from model.uncertainty import Bin
-from training.calibration.unseen import Unseen, measurable
+from training.calibration.out_of_sample import OutOfSample, measurable
 
 BINS = 15
 LIMITS = (0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 1)  # narrower where most answers are
@@ -19,9 +19,9 @@ Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
-def held_out_record(unseen: Unseen, counts: Tensor, calibration: Calibration) -> HeldOut:
+def held_out_record(out_of_sample: OutOfSample, counts: Tensor, calibration: Calibration) -> HeldOut:
     """Of the measurable classes alone. `counts` are the classes' numbers of subjects."""
-    scores, labels, _ = unseen = unseen.where(measurable(counts)[unseen.labels])
+    scores, labels, _ = out_of_sample = out_of_sample.where(measurable(counts)[out_of_sample.labels])
     judgement = judge(scores, calibration)
     shown, answers = judgement.probabilities.max(-1)
     right, place = answers == labels, torch.bucketize(shown, shown.new_tensor(LIMITS[1:-1]), right=True)
@@ -30,7 +30,7 @@ def held_out_record(unseen: Unseen, counts: Tensor, calibration: Calibration) ->
         return reliability_bins(probabilities.amax(-1).numpy(), right.numpy())
 
     return HeldOut(
-        top1=unseen.top1() if len(labels) else None,
+        top1=out_of_sample.top1() if len(labels) else None,
         subjects=counts.tolist(),
         confusion=confusion_counts(labels.numpy(), answers.numpy(), len(counts)).tolist(),
         bins=bins(judgement.closed),

@@ -8,11 +8,11 @@ from functools import cached_property
 
 from model.errors import UnreadableImage
 from training.data.labels.image_index import ImageIndex, bare_name
-from training.data.labels.names import Parts, split_names
+from training.data.labels.names import WAITING, Parts, split_names
 from training.data.labels.patterns import matcher
 from training.data.labels.table_text import TABLE_SUFFIXES, Grid, read_grid
 from training.data.labels.tables import Table, match_table
-from training.data.sources import File, are_copies, list_files, repeated_folders
+from training.data.sources import File, MissingImage, are_copies, list_files, repeated_folders
 from training.progress import Progress
 
 UNREAD = {
@@ -21,14 +21,9 @@ UNREAD = {
 }
 OTHER_SUFFIXES = TABLE_SUFFIXES + tuple(suffix for suffixes in UNREAD for suffix in suffixes)
 MAX_TABLE_BYTES = 500_000_000
-WAITING = frozenset({"_unlabelled", "_unlabeled"})
 # A model's answers are no labels: a competition's, and those that `predict`, `evaluate` and `audit` write.
 ANSWERS_NAME, ANSWERS_HEADER = re.compile(r"(?i)submission|^findings\b"), {"verdict", "prediction_set"}
 NAMED = 5
-
-
-class MissingImage(UnreadableImage):
-    """A table's row has no file."""
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,11 @@ from torch import Tensor
 from model.bundle.storage import HASH_BYTES, Hashes
 from model.errors import UnreadableImage
 from model.images.preprocessing import Preprocessing
-from training.data.contents import MissingImage
 from training.data.decoding import identify, pixel_batches
-from training.data.layouts import Entry
+from training.data.entries import Entry
 from training.data.masks import masks_among
 from training.data.near_copies import Numbers, connected, group_numbers, turned_numbers
-from training.data.sources import File
+from training.data.sources import File, MissingImage
 from training.progress import Progress
 
 NAMED = 5  # of the files that are left out for one reason

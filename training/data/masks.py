@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 from model.images.appearance import KEPT_SIDE
 from training.data.decoding import Identity
-from training.data.layouts import Entry
+from training.data.entries import Entry
 from training.data.sources import File
 
 MAX_MASK_DETAIL, MIN_PHOTO_DETAIL = 0.1, 0.2  # apart, so that of two drawings neither is the other's photo

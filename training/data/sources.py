@@ -24,6 +24,10 @@ DOWNLOADS = ("cifar10", "cifar100")
 REPEATED_SHARE, COMPARED = 0.9, 32  # of a folder's files must have namesakes, and this many are compared with theirs
 
 
+class MissingImage(UnreadableImage):
+    """A label table lists an image that is not there."""
+
+
 class File(NamedTuple):
     name: str  # as the user would find it
     parts: Parts

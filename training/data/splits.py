@@ -11,7 +11,7 @@ from torch import Tensor
 from model.bundle.schema import DataOrigin
 from model.errors import UserError
 from model.images.preprocessing import Preprocessing
-from training.calibration.unseen import MIN_SUBJECTS
+from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.manifest import Row, best_copy, by, counted_once, pixels_of
 from training.data.training_set import TrainingSet, fingerprint, labels_of, require_per_class
 from training.progress import Progress
@@ -80,8 +80,8 @@ def split(images: TrainingSet, recipe: Recipe) -> Splits:
         tested |= {row.number for rows in members[:tests] for row in rows}
         held |= {row.number: row for rows in members[tests:kept_back] for row in rows}
     train = [row for row in images.train if row.number not in tested and row.number not in held]
-    if bare := set(images.classes) - {row.label for row in train}:
-        raise UserError(f"every subject of '{min(bare)}' had to be held out for another class; add more subjects")
+    if untrained := set(images.classes) - {row.label for row in train}:
+        raise UserError(f"every subject of '{min(untrained)}' had to be held out for another class; add more subjects")
     limits = recipe.data.train_limit, recipe.data.held_out_limit
     train, held_out = (
         _limited(train, limits[0], seed),

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from model.errors import UserError
-from training.data.layouts import EXPECTED, Entry, list_entries, list_unrelated, match_key, relabelled
+from training.data.entries import EXPECTED, Entry, list_entries, list_unrelated, relabelled
+from training.data.labels.names import match_key
 from training.data.manifest import Manifest, Row, build_manifest, distinct
 from training.progress import Progress
-from training.recipe import AnyRecipe, Calibrating
+from training.recipe import AnyRecipe, CalibrationSettings
 
 LISTED_CLASSES = 40
 
@@ -98,7 +99,7 @@ def require_per_class(counts: Iterable[tuple[str, int]], needed: int) -> None:
         )
 
 
-def by_class_number(answers: Calibrating, classes: Sequence[str]) -> dict[int, float]:
+def by_class_number(answers: CalibrationSettings, classes: Sequence[str]) -> dict[int, float]:
     """`answers.catch`, whose names need not be spelt just as the classes are."""
     number = {match_key(name): index for index, name in enumerate(classes)}
     if unknown := [name for name in answers.catch if match_key(name) not in number]:

@@ -16,22 +16,22 @@ from model.device import describe
 from model.errors import UserError
 from model.networks.pretrained import PretrainedNetwork
 from training.calibration.held_out import Flags
-from training.calibration.unseen import measurable, share_of
+from training.calibration.out_of_sample import measurable, share_of
 from training.data.manifest import EXPLANATIONS, Manifest
 from training.data.sources import source_name
 from training.data.training_set import TrainingSet, labels_of
 from training.distributed import Process
-from training.evaluation.figures import figures_of, whole_split_figures
 from training.evaluation.intervals import paired_difference
+from training.evaluation.metrics import metrics_of, whole_split_metrics
+from training.evaluation.seen_images import manifest_for, new_to, splits_to_score
 from training.evaluation.summary import Comparison, Summary, Timing
-from training.evaluation.unseen_images import manifest_for, new_to, splits_to_score
-from training.learned import Model, Scored, subjects_of
+from training.fit_result import Scored, UncalibratedModel, subjects_of
+from training.overrides import Overrides
 from training.pretrained.embeddings import embeddings_of
-from training.pretrained.train_head import METHOD, identity_of, learn_head
+from training.pretrained.train_head import METHOD, fit_on_embeddings, identity_of
 from training.progress import Progress
-from training.recipe import Labels, PretrainedRecipe, changed_reading
+from training.recipe import DataSettings, PretrainedRecipe, data_settings_of
 from training.scoring import score_rows
-from training.settings import Settings
 
 SUMMARY_FILE = "summary.json"
 
@@ -54,20 +54,29 @@ def evaluate(
     progress: Progress,
     *,
     unrelated: str | None = None,
-    settings: Settings | None = None,
+    settings: Overrides | None = None,
     against: tuple[Bundle, str] | None = None,
 ) -> Evaluation:
     """`against` is another model and its name."""
-    metadata, classes, data = bundle.metadata, bundle.metadata.classes, changed_reading(bundle.metadata, settings or {})
+    metadata, classes, data = (
+        bundle.metadata,
+        bundle.metadata.classes,
+        data_settings_of(bundle.metadata, settings or {}),
+    )
     found = manifest_for(metadata, source, unrelated, data, progress, prefer_test=True)
     description, splits = splits_to_score(found, bundle)
-    kept, offered, model, whole = new_to(bundle, found, splits), found.of(*splits), Model.of(bundle, data), None
+    kept, offered, model, whole = (
+        new_to(bundle, found, splits),
+        found.of(*splits),
+        UncalibratedModel.of(bundle, data),
+        None,
+    )
     rows, others = kept.of(*splits), kept.of("unrelated")
     if unrelated and not others:
         raise UserError(f"{unrelated} has no readable image that is new to the model")
     if rows:
         scored = score_rows(model, offered if splits == ["test"] else rows, device, progress)
-        whole = whole_split_figures(scored.unseen(classes), metadata) if len(scored.rows) > len(rows) else None
+        whole = whole_split_metrics(scored.out_of_sample(classes), metadata) if len(scored.rows) > len(rows) else None
         scored = scored.only(rows)
         description += ", less copies and what the model has seen" * (len(rows) < len(offered))
     elif cause := "only new images can compare two models" if against else _why_no_folds(bundle, found, data):
@@ -93,7 +102,7 @@ def evaluate(
         "timing": _timing(Classifier(bundle, device)),
     }
     strange = score_rows(model, others, device, progress).scores if others else None
-    figures = figures_of(metadata, scored.unseen(classes), scored.by_view.logits[:, 0], strange)
+    figures = metrics_of(metadata, scored.out_of_sample(classes), scored.by_view.logits[:, 0], strange)
     return Evaluation(Summary.model_validate(about | figures), scored)
 
 
@@ -105,7 +114,7 @@ def _correct(scored: Scored, classes: list[str]) -> Flags:
     return (scored.scores.logits.argmax(1) == labels_of(scored.rows, classes)).numpy()
 
 
-def _why_no_folds(bundle: Bundle, found: Manifest, data: Labels) -> str | None:
+def _why_no_folds(bundle: Bundle, found: Manifest, data: DataSettings) -> str | None:
     """Fitting the head again gives this bundle's own cross-validated figures only if nothing has changed."""
     metadata, origin = bundle.metadata, bundle.metadata.origin
     if not isinstance(bundle.network, PretrainedNetwork):
@@ -133,7 +142,7 @@ def _cross_validated(
     assert isinstance(network, PretrainedNetwork)
     images = TrainingSet.of(found, metadata.classes, recipe.seed)
     embeddings = embeddings_of(images.train, network, metadata.preprocessing, Process(device), progress)
-    scored = learn_head(images, recipe, network, embeddings, embeddings[:1]).held_out.counted_once()
+    scored = fit_on_embeddings(images, recipe, network, embeddings, embeddings[:1]).held_out.counted_once()
     measured = measurable(torch.tensor(metadata.held_out.subjects))[labels_of(scored.rows, metadata.classes)]
     return images.kept.without_copies("train"), scored.only(
         row for row, ok in zip(scored.rows, measured, strict=True) if ok
@@ -146,18 +155,20 @@ def _compared(
     other: Bundle,
     name: str,
     source: str,
-    settings: Settings,
+    settings: Overrides,
     device: torch.device,
     progress: Progress,
 ) -> Comparison:
     """On those of our images that the other model has a class for, and has not seen either."""
-    data, splits = changed_reading(other.metadata, settings), list({row.split for row in ours.rows})
+    data, splits = data_settings_of(other.metadata, settings), list({row.split for row in ours.rows})
     found = manifest_for(other.metadata, source, None, data, Progress(), prefer_test=True)
     theirs = {row.file.name: row for row in new_to(other, found, splits).rows}
     ours = ours.only(row for row in ours.rows if row.file.name in theirs)
     if not ours.rows:
         raise UserError(f"{source} has no image that is new to both models and of a class that both know")
-    scored = score_rows(Model.of(other, data), [theirs[row.file.name] for row in ours.rows], device, progress)
+    scored = score_rows(
+        UncalibratedModel.of(other, data), [theirs[row.file.name] for row in ours.rows], device, progress
+    )
     first, second, subjects = (
         _correct(ours, classes),
         _correct(scored, other.metadata.classes),

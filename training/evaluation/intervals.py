@@ -8,7 +8,7 @@ import numpy as np
 from model.record import Record
 from model.uncertainty import Estimate
 from training.calibration.held_out import BINS, Flags, Floats, Integers, bin_of
-from training.calibration.unseen import effective_count
+from training.calibration.out_of_sample import effective_count
 
 RESAMPLES = 500
 ENOUGH = 10  # subjects that are right, and as many that are wrong. With fewer, resamples hardly vary.

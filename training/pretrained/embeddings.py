@@ -19,7 +19,7 @@ from training.data.manifest import Row, pixels_of
 from training.distributed import Process
 from training.progress import Progress
 
-FAR_IMAGES = 9
+SYNTHETIC_IMAGES = 9
 
 
 def embeddings_of(
@@ -50,7 +50,7 @@ def embeddings_of(
     return torch.from_numpy(whole)
 
 
-def far_embeddings(
+def synthetic_embeddings(
     network: PretrainedNetwork, preprocessing: Preprocessing, device: torch.device, progress: Progress
 ) -> Tensor:
     """Of a few made-up pictures, which show how far from any class this backbone puts a picture of something else."""
@@ -58,9 +58,9 @@ def far_embeddings(
     with closing(Cache(progress)) as cache:
         if not (kept := cache.get(key)):
             runner = Runner(network, 1, device)
-            kept = embed(runner, abstract_pictures(FAR_IMAGES, preprocessing.size)).numpy().tobytes()
+            kept = embed(runner, abstract_pictures(SYNTHETIC_IMAGES, preprocessing.size)).numpy().tobytes()
             cache.put([(key, kept)])
-    return torch.frombuffer(bytearray(kept), dtype=torch.float16).view(FAR_IMAGES, -1)
+    return torch.frombuffer(bytearray(kept), dtype=torch.float16).view(SYNTHETIC_IMAGES, -1)
 
 
 def embed(runner: Runner, pixels: Tensor) -> Tensor:

@@ -14,14 +14,14 @@ from torch.nn import functional
 from model.networks.ood_score import VARIATIONS, NearestClass
 from model.networks.pretrained import Head, PretrainedSpec
 from model.scorer import Scores
-from training.calibration.unseen import MIN_SUBJECTS, subject_shares, subjects_by_class
+from training.calibration.out_of_sample import MIN_SUBJECTS, subject_shares, subjects_by_class
 from training.pretrained.look_alikes import Kinship, find_subjects
 from training.pretrained.ridge import BLOCK, fit_ridge
 
 PENALTY = 0.005  # on the mean squared error, over the root of the number of images; the features' variances add up to 1
 FEW = 300  # images, up to which there are ten folds. Larger sets have five, for speed.
 GROUPED = 0.9  # with fewer subjects than this share of the pictures, known subjects get a figure of their own
-SIGNS = torch.tensor([0, 0.5, 1, 1])  # how much each of the OOD score's signs counts, at the same spread
+TERM_WEIGHTS = torch.tensor([0, 0.5, 1, 1])  # how much each of the OOD score's signs counts, at the same spread
 
 
 class FittedHead(NamedTuple):
@@ -35,7 +35,7 @@ class FittedHead(NamedTuple):
 
 def fit_head(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, known: Kinship, look_alikes: bool) -> FittedHead:
     """The rows must come in a random order."""
-    spec = spec.model_copy(update={"random_features": 0, "ood_weights": tuple(SIGNS.tolist())})
+    spec = spec.model_copy(update={"random_features": 0, "ood_weights": tuple(TERM_WEIGHTS.tolist())})
     copies, subjects = known.copies, subjects_among(spec, embeddings, labels, known) if look_alikes else known.subjects
     weights, everything = subject_shares(labels, copies).float(), torch.arange(len(labels))
 
@@ -51,10 +51,12 @@ def fit_head(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, known: Ki
     outputs, classes, same = _outputs(embeddings, everything, head, ood_score), len(head.bias), None
     if len(subjects.unique()) < GROUPED * len(copies.unique()):
         same = (outputs := out_of_fold(copies, 3, outputs))[:, :classes]
-    logits, signs = out_of_fold(subjects, 10 if len(labels) <= FEW else 5, outputs).split([classes, len(SIGNS)], 1)
-    ood_score.weights = tuple((of_signs := SIGNS / (signs.std(0) + 1e-4)).tolist())
+    logits, terms = out_of_fold(subjects, 10 if len(labels) <= FEW else 5, outputs).split(
+        [classes, len(TERM_WEIGHTS)], 1
+    )
+    ood_score.weights = tuple((term_weights := TERM_WEIGHTS / (terms.std(0) + 1e-4)).tolist())
     spec = spec.model_copy(update={"ood_weights": ood_score.weights})
-    return FittedHead(spec, head, ood_score, subjects, Scores(logits, signs @ of_signs), same)
+    return FittedHead(spec, head, ood_score, subjects, Scores(logits, terms @ term_weights), same)
 
 
 def subjects_among(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, known: Kinship) -> Tensor:
@@ -66,8 +68,8 @@ def subjects_among(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, kno
 
 def scores_of(embeddings: Tensor, head: Head, ood_score: NearestClass) -> Scores:
     outputs = _outputs(embeddings, torch.arange(len(embeddings)), head, ood_score)
-    logits, signs = outputs.split([len(head.bias), len(SIGNS)], 1)
-    return Scores(logits, signs @ signs.new_tensor(ood_score.weights))
+    logits, terms = outputs.split([len(head.bias), len(TERM_WEIGHTS)], 1)
+    return Scores(logits, terms @ terms.new_tensor(ood_score.weights))
 
 
 def _taken(embeddings: Tensor, rows: Tensor) -> Tensor:
@@ -78,7 +80,7 @@ def _taken(embeddings: Tensor, rows: Tensor) -> Tensor:
 def _outputs(embeddings: Tensor, rows: Tensor, head: Head, ood_score: NearestClass) -> Tensor:
     """The logits, and beside them the OOD score's signs."""
     blocks = (_taken(embeddings, part) for part in rows.split(BLOCK))
-    return torch.cat([torch.cat([logits := head(block), ood_score.signs(block, logits)], 1) for block in blocks])
+    return torch.cat([torch.cat([logits := head(block), ood_score.terms(block, logits)], 1) for block in blocks])
 
 
 def deal_folds(labels: Tensor, units: Tensor, count: int) -> Tensor:

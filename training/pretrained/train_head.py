@@ -10,22 +10,22 @@ from model.bundle.schema import DataOrigin, Origin
 from model.freezing import serving_dtype
 from model.networks.pretrained import PretrainedNetwork
 from model.text import counted
-from training.calibration.unseen import measurable
+from training.calibration.out_of_sample import measurable
 from training.data.manifest import Row, by, counted_once
 from training.data.training_set import TrainingSet, fingerprint, labels_of
 from training.distributed import Process
-from training.learned import Learned, Model, Scored
-from training.pretrained.embeddings import embeddings_of, far_embeddings
-from training.pretrained.fetching import load_backbone
+from training.fit_result import FitResult, Scored, UncalibratedModel
+from training.pretrained.backbones import load_backbone
+from training.pretrained.embeddings import embeddings_of, synthetic_embeddings
 from training.pretrained.head import fit_head, scores_of
 from training.pretrained.look_alikes import Kinship
 from training.progress import Progress
-from training.recipe import Labels, PretrainedRecipe
+from training.recipe import DataSettings, PretrainedRecipe
 
 METHOD = 1  # raise it when the same embeddings would give another head or other folds
 
 
-def train_head(images: TrainingSet, recipe: PretrainedRecipe, process: Process, progress: Progress) -> Learned | None:
+def train_head(images: TrainingSet, recipe: PretrainedRecipe, process: Process, progress: Progress) -> FitResult | None:
     """None in all processes but the main one."""
     started = time.perf_counter()
     process.agree((recipe, identity_of(images.train, recipe.seed, recipe.data)), "recipe and images")
@@ -35,11 +35,11 @@ def train_head(images: TrainingSet, recipe: PretrainedRecipe, process: Process, 
     embeddings = embeddings_of(images.train, network, recipe.preprocessing, process, progress)
     if not process.is_main:
         return None
-    far = far_embeddings(network, recipe.preprocessing, process.device, progress)
+    far = synthetic_embeddings(network, recipe.preprocessing, process.device, progress)
     with progress.task("Fitting the head", 1):
-        learned = learn_head(images, recipe, network, embeddings, far)
+        fit = fit_on_embeddings(images, recipe, network, embeddings, far)
     cost = {"seconds": round(time.perf_counter() - started, 1), "hardware": hardware}
-    return dataclasses.replace(learned, origin=learned.origin.model_copy(update=cost))
+    return dataclasses.replace(fit, origin=fit.origin.model_copy(update=cost))
 
 
 def backbone_for(recipe: PretrainedRecipe, progress: Progress) -> tuple[PretrainedNetwork, PretrainedRecipe]:
@@ -50,20 +50,20 @@ def backbone_for(recipe: PretrainedRecipe, progress: Progress) -> tuple[Pretrain
     return network, recipe.model_copy(update={"image_size": size})
 
 
-def learn_head(
-    images: TrainingSet, recipe: PretrainedRecipe, bare: PretrainedNetwork, embeddings: Tensor, far: Tensor
-) -> Learned:
+def fit_on_embeddings(
+    images: TrainingSet, recipe: PretrainedRecipe, extractor: PretrainedNetwork, embeddings: Tensor, far: Tensor
+) -> FitResult:
     """From the embeddings of `images.train` and those of `far_embeddings`. It reads no file."""
     rows, classes, look_alikes = images.train, images.classes, recipe.data.finds_look_alikes
-    fitted = fit_head(bare.spec, embeddings, labels_of(rows, classes), Kinship.of(rows), look_alikes)
+    fitted = fit_head(extractor.spec, embeddings, labels_of(rows, classes), Kinship.of(rows), look_alikes)
     rows = [row._replace(subject=subject) for row, subject in zip(rows, fitted.subjects.tolist(), strict=True)]
-    network, same_subjects = PretrainedNetwork(fitted.spec, fitted.head, bare.backbone), None
+    network, same_subjects = PretrainedNetwork(fitted.spec, fitted.head, extractor.backbone), None
     if fitted.same_subjects is not None:
         by_copy = [row._replace(subject=row.copy) for row in rows]
         same = (
             Scored(by_copy, fitted.scores._replace(logits=fitted.same_subjects).as_one_view())
             .counted_once()
-            .unseen(classes)
+            .out_of_sample(classes)
         )
         same = same.where(measurable(same.labels.bincount())[same.labels])
         same_subjects = same.top1() if len(same.labels) else None
@@ -85,8 +85,8 @@ def learn_head(
         hardware="",
         method=METHOD,
     )
-    return Learned(
-        model=Model(network, fitted.ood_score, recipe.preprocessing, classes, look_alikes),
+    return FitResult(
+        model=UncalibratedModel(network, fitted.ood_score, recipe.preprocessing, classes, look_alikes),
         architecture=fitted.spec,
         origin=origin,
         rows=rows,
@@ -99,6 +99,6 @@ def learn_head(
     )
 
 
-def identity_of(rows: Sequence[Row], seed: int, data: Labels) -> str:
+def identity_of(rows: Sequence[Row], seed: int, data: DataSettings) -> str:
     """Of all that decides the folds: the pictures, their labels and their subjects."""
     return fingerprint(seed, *by(rows, lambda row: row.subject).values(), *[[]] * data.finds_look_alikes)

@@ -12,7 +12,7 @@ from model.scorer import Runner
 from training.data.splits import load_pixels, split
 from training.data.training_set import TrainingSet
 from training.distributed import Process
-from training.learned import Learned, Model
+from training.fit_result import FitResult, UncalibratedModel
 from training.progress import Progress
 from training.recipe import Recipe
 from training.scoring import score_rows
@@ -28,7 +28,7 @@ def train_network(
     earlier: RunState | None,
     process: Process,
     progress: Progress,
-) -> Learned | None:
+) -> FitResult | None:
     """None in all processes but the main one."""
     splits, device = split(images, recipe), process.device
     source = splits.origin(recipe)
@@ -50,7 +50,7 @@ def train_network(
     torch.manual_seed(recipe.seed)
     round_as_stored(network)
     ood_score, far = fit_ood_network(Runner(network, 1, device, training_dtype(device)), network.widths, data, progress)
-    model = Model(network, ood_score, recipe.preprocessing, images.classes, look_alikes=False)
+    model = UncalibratedModel(network, ood_score, recipe.preprocessing, images.classes, look_alikes=False)
     origin = Origin(
         recipe=recipe.model_dump(mode="json"),
         seed=recipe.seed,
@@ -60,7 +60,7 @@ def train_network(
         parameters=sum(parameter.numel() for parameter in network.parameters()),
         hardware=hardware,
     )
-    return Learned(
+    return FitResult(
         model=model,
         architecture=recipe.network,
         origin=origin,

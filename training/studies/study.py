@@ -11,8 +11,8 @@ from pydantic import Field, ValidationError
 from model.errors import UserError, faults
 from model.record import Record
 from training import recipe as recipes
+from training.overrides import flatten, read_toml, resolve
 from training.recipe import Recipe
-from training.settings import flatten, read_toml, resolve
 
 BUILT_IN = recipes.BUILT_IN / "studies"
 

@@ -29,7 +29,7 @@ def learnt(tiny_backbone):
 
     def of(folder):
         learner = Learner(Store(folder), engine)
-        learner.bare, learner.recipe = backbone_for(recipe_with("pretrained", *tiny_backbone), Progress())
+        learner.extractor, learner.recipe = backbone_for(recipe_with("pretrained", *tiny_backbone), Progress())
         return caught_up(learner)
 
     with closing(LearningEngine(torch.device("cpu"))) as engine:

@@ -20,7 +20,7 @@ from model.errors import UserError
 from tests.pictures import blot, class_folders, encoded
 from training.data.training_set import list_classes
 from training.progress import Progress
-from training.recipe import head_recipe
+from training.recipe import pretrained_recipe
 
 PNG = encoded(blot(0, 99))
 
@@ -111,7 +111,7 @@ def test_train_reads_any_classes_that_were_allowed_as_just_those(wanted):
                 names += [class_name(name, names)] * (len(names) < 2 or name in wanted)
         for number, name in enumerate(names):
             store.add("0", name, f"camera/burst-{number}/1.png", encoded(blot(number, 0)), make=True)
-        entries, classes = list_classes(temp, head_recipe(), Progress())
+        entries, classes = list_classes(temp, pretrained_recipe(), Progress())
         assert (classes, {entry.split for entry in entries}) == (sorted(names), {"train"})
 
 

@@ -10,9 +10,9 @@ from tests.logits import honest_logits
 from training.calibration import calibrate as fitting
 from training.calibration.conformal import conformal_cutoff
 from training.calibration.none_of_these import Outliers, fit_none_of_these
+from training.calibration.out_of_sample import OutOfSample, share_of
 from training.calibration.temperature import fit_temperature
-from training.calibration.unseen import Unseen, share_of
-from training.recipe import Calibrating
+from training.recipe import CalibrationSettings
 
 
 @pytest.fixture(autouse=True)
@@ -20,15 +20,17 @@ def _seeded():
     torch.manual_seed(0)
 
 
-def unseen(logits, labels, subjects=None):
+def out_of_sample(logits, labels, subjects=None):
     familiarity = 10 + logits[:, 0].sin()
-    return Unseen(Scores(logits, familiarity), labels, torch.arange(len(labels)) if subjects is None else subjects)
+    return OutOfSample(Scores(logits, familiarity), labels, torch.arange(len(labels)) if subjects is None else subjects)
 
 
 def calibrate(logits, labels, counts=None, subjects=None, catch=None, coverage=0.99):
     counts = labels.bincount() if counts is None else torch.tensor(counts)
-    settings = Calibrating(coverage=coverage)
-    return fitting.calibrate(unseen(logits, labels, subjects), counts, Outliers(-10, [], 0), settings, catch or {})
+    settings = CalibrationSettings(coverage=coverage)
+    return fitting.calibrate(
+        out_of_sample(logits, labels, subjects), counts, Outliers(-10, [], 0), settings, catch or {}
+    )
 
 
 def judged(logits, calibration):
@@ -58,7 +60,7 @@ def test_no_set_score_uses_a_temperature_that_its_own_image_fitted(monkeypatch):
 
     monkeypatch.setattr(fitting, "fit_temperature", noting)
     for row, label, score in zip(
-        logits, labels, fitting.cross_fitted(unseen(logits, labels), torch.ones(23)), strict=True
+        logits, labels, fitting.cross_fitted(out_of_sample(logits, labels), torch.ones(23)), strict=True
     ):
         (used,) = [t for t in range(1, 6) if calibrated(row, t)[label].item() == pytest.approx(score.item(), rel=1e-9)]
         assert row[0].item() not in fitted_on[used - 1]
@@ -133,7 +135,9 @@ def test_a_class_is_caught_as_often_as_it_is_promised_and_the_cost_is_told(count
         logits = drawn(labels)
         usual, careful = (calibrate(logits, labels, catch=catch, coverage=0.9) for catch in ({}, {1: 0.99}))
         passed.append([1 - judged(drawn(new), found).in_set[:, 1].float().mean() for found in (usual, careful)])
-    before, after = (judge(unseen(logits, labels).scores, c).verdicts.count("confident") for c in (usual, careful))
+    before, after = (
+        judge(out_of_sample(logits, labels).scores, c).verdicts.count("confident") for c in (usual, careful)
+    )
     assert (careful.catch[1].promised, careful.catch[1].cost) == pytest.approx(
         (promised, (before - after) / len(labels))
     )

@@ -5,8 +5,8 @@ import pytest
 
 from model.errors import UserError
 from tests.running import Notes
-from training.data.layouts import list_entries
-from training.recipe import Labels
+from training.data.entries import list_entries
+from training.recipe import DataSettings
 
 FILES = ["north/001.jpg", "north/é 2.jpg", "south/3.jpg", "south/4.jpg"]
 LABELS = ["NA", "None", "NA", "None"]
@@ -18,7 +18,7 @@ def entries(root, files, tables, known=(), **settings):
     for path, content in ({path: path for path in files} | tables).items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return {"/".join(e.file.parts): e for e in list_entries(str(root), Labels(**settings), Notes(), known)}
+    return {"/".join(e.file.parts): e for e in list_entries(str(root), DataSettings(**settings), Notes(), known)}
 
 
 def labels(*arguments, **options):

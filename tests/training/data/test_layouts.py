@@ -10,9 +10,9 @@ import pytest
 
 from model.errors import UserError
 from tests.running import Notes, recipe_with
-from training.data.layouts import list_entries
+from training.data.entries import list_entries
 from training.data.training_set import list_classes
-from training.recipe import Labels
+from training.recipe import DataSettings
 
 
 def listed(root, *paths, settings=()):
@@ -150,7 +150,7 @@ def test_a_setting_that_finds_nothing_is_refused_unless_it_is_a_models(tmp_path,
     for key in ("label", "subject"):
         with pytest.raises(UserError, match=f"data.{key} .*{cause}"):
             listed(tmp_path, "a/1.png", "b/1.png", settings=[f"data.{key}={value}"])
-    for stored in (Labels(label=value, subject=value), Labels(label=r"(\d)")):
+    for stored in (DataSettings(label=value, subject=value), DataSettings(label=r"(\d)")):
         assert [entry.label for entry in list_entries(str(tmp_path), stored, Notes(), ["a", "b"])] == ["a", "b"]
 
 
@@ -161,7 +161,9 @@ def test_a_setting_that_finds_nothing_is_refused_unless_it_is_a_models(tmp_path,
 def test_subjects_are_read_from_paths(tmp_path, subject, groups):
     paths = "a/x.rf.1.jpg a/x.rf.2.jpg a/y.rf.3.jpg b/x.rf.4.jpg b/burst-1/_1.jpg b/burst-1/_2.jpg b/p_1.jpg"
     listed(tmp_path, *paths.split())
-    names = {"/".join(e.file.parts): e.subject for e in list_entries(str(tmp_path), Labels(subject=subject), Notes())}
+    names = {
+        "/".join(e.file.parts): e.subject for e in list_entries(str(tmp_path), DataSettings(subject=subject), Notes())
+    }
     numbers = {}
     found = [str(numbers.setdefault(names[path], len(numbers))) if names[path] else "-" for path in paths.split()]
     assert found == groups.split()
@@ -204,5 +206,5 @@ def test_every_real_arrival_gives_three_classes_at_once_or_with_the_setting_that
 
 def test_a_models_pattern_gives_way_to_class_folders_that_fit_it_better(tmp_path):
     listed(tmp_path, "a/a_1.png", "b/IMG_2.png")
-    entries = list_entries(str(tmp_path), Labels(label=r"(\w+)_\d"), Notes(), ["a", "b"])
+    entries = list_entries(str(tmp_path), DataSettings(label=r"(\w+)_\d"), Notes(), ["a", "b"])
     assert [entry.label for entry in entries] == ["a", "b"]

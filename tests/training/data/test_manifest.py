@@ -4,9 +4,9 @@ from PIL import Image, ImageDraw
 
 from model.images.preprocessing import Preprocessing
 from tests.running import Notes
-from training.data.layouts import list_entries
+from training.data.entries import list_entries
 from training.data.manifest import Reason, build_manifest
-from training.recipe import Labels
+from training.recipe import DataSettings
 
 
 def photo(seed, size=(96, 64)):
@@ -24,7 +24,7 @@ def manifest_of(root, pictures, near_copies=True):
     for path, picture in pictures.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         picture.save(root / path)
-    entries = list_entries(str(root), Labels(), Notes())
+    entries = list_entries(str(root), DataSettings(), Notes())
     classes = sorted({entry.label for entry in entries} - {""})
     return build_manifest(entries, classes, Preprocessing(size=32, views=1), near_copies, Notes())
 

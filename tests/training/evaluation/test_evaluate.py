@@ -13,19 +13,19 @@ from torchmetrics.functional.classification import binary_calibration_error, mul
 
 import howsure as package
 from model.bundle.schema import SampledImages
-from model.bundle.storage import Bundle, Seen, load_bundle
+from model.bundle.storage import Bundle, SeenImages, load_bundle
 from model.prediction import calibrated, judge
 from model.scorer import Scores
 from tests.conftest import ODD_CLASSES
 from tests.pictures import EXAMPLES, blot, bursts, class_folders
 from tests.running import ROOT, train_tiny
-from training.calibration.unseen import Unseen
+from training.calibration.out_of_sample import OutOfSample
 from training.data.splits import split
 from training.data.training_set import load_training_set
-from training.evaluation import unseen_images
-from training.evaluation.figures import figures_of
+from training.evaluation import seen_images
+from training.evaluation.metrics import metrics_of
 from training.progress import Progress
-from training.recipe import Labels, Recipe
+from training.recipe import DataSettings, Recipe
 
 RELEASED = ROOT / "tests" / "model" / "released"
 
@@ -50,7 +50,7 @@ def test_the_figures_agree_with_other_libraries_and_with_counting(shipped):
     by_view = Scores(2 * torch.randn(400, 6, 10) + 2 * torch.eye(10)[labels, None], torch.randn(400, 6) * 9 + 3)
     scores, unrelated = by_view.averaged(), Scores(torch.randn(100, 10) * 3, torch.randn(100) * 4)
     found, answers = (
-        figures_of(shipped.metadata, Unseen(scores, labels, torch.arange(400)), by_view.logits[:, 0], unrelated),
+        metrics_of(shipped.metadata, OutOfSample(scores, labels, torch.arange(400)), by_view.logits[:, 0], unrelated),
         scores.logits.argmax(1),
     )
     closed, judgement = calibrated(scores.logits, calibration.temperature), judge(scores, calibration)
@@ -109,13 +109,13 @@ def test_what_the_model_has_seen_is_left_out_in_every_layout(evaluated, blots, b
 
 def test_a_bundle_with_only_a_sample_of_its_images_still_knows_its_folder(blots, blot_model):
     bundle, splits = load_bundle(blot_model), splits_of(blots, blot_model)
-    manifest = unseen_images.manifest_for(bundle.metadata, str(blots), None, Labels(), Progress())
+    manifest = seen_images.manifest_for(bundle.metadata, str(blots), None, DataSettings(), Progress())
     kept_back = [row for row in manifest.rows if row.digest not in {r.digest for r in splits.train + splits.held_out}]
     cutoffs = {row.label: row.key(0) for row in sorted(kept_back, key=lambda row: row.key(0))}
     origin, sampled = bundle.metadata.origin, SampledImages(markers=[splits.train[0].key(0)], test_cutoffs=cutoffs)
     origin = origin.model_copy(update={"data": origin.data.model_copy(update={"sampled": sampled})})
-    old = Bundle(bundle.metadata.model_copy(update={"origin": origin}), bundle.network, bundle.ood_score, Seen())
-    assert unseen_images.new_to(old, manifest, ["train"]).of("train") == kept_back
+    old = Bundle(bundle.metadata.model_copy(update={"origin": origin}), bundle.network, bundle.ood_score, SeenImages())
+    assert seen_images.new_to(old, manifest, ["train"]).of("train") == kept_back
 
 
 def test_all_that_is_left_out_is_counted_and_the_run_is_named(evaluated, blots, blot_model, tmp_path):

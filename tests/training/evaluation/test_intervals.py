@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from training.evaluation import intervals
-from training.evaluation.figures import agreement, how_calibrated
 from training.evaluation.intervals import bootstrap, calibration_error, paired_difference
+from training.evaluation.metrics import agreement, how_calibrated
 
 
 @pytest.fixture

@@ -112,8 +112,8 @@ def test_out_of_fold_scores_are_like_those_of_new_images_and_not_of_the_training
     labels, means = torch.arange(60) % 3, 0.3 * torch.randn(3, WIDTH) + 0.5
     embeddings, new = (means[labels] + torch.randn(60, WIDTH) for _ in range(2))
     found = fitted(embeddings, labels)
-    trained, unseen = (scores_of(x, found.head, found.ood_score).familiarity.mean() for x in (embeddings, new))
-    assert abs(found.scores.familiarity.mean() - unseen) < (trained - unseen) / 3
+    trained, out_of_sample = (scores_of(x, found.head, found.ood_score).familiarity.mean() for x in (embeddings, new))
+    assert abs(found.scores.familiarity.mean() - out_of_sample) < (trained - out_of_sample) / 3
 
 
 def test_a_step_in_a_new_direction_is_stranger_than_a_longer_one_that_the_classes_often_take():
@@ -121,7 +121,7 @@ def test_a_step_in_a_new_direction_is_stranger_than_a_longer_one_that_the_classe
     found = fitted(
         means[labels] + torch.randn(200, 1) * usual + 0.3 * torch.randn(200, WIDTH), labels, look_alikes=False
     )
-    far_along, aside = found.ood_score.signs(steps := means[0] + torch.stack([2 * usual, new]), found.head(steps))[
+    far_along, aside = found.ood_score.terms(steps := means[0] + torch.stack([2 * usual, new]), found.head(steps))[
         :, -1
     ]
     assert far_along > aside + 1

@@ -12,7 +12,7 @@ from tests.pictures import blot, class_folders
 from tests.running import Notes, train_tiny
 from training.evaluation.evaluate import evaluate
 from training.pretrained import embeddings
-from training.pretrained.fetching import load_backbone
+from training.pretrained.backbones import load_backbone
 from training.progress import Progress
 from training.recipe import load_recipe
 

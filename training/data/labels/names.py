@@ -16,6 +16,8 @@ SPLIT_WORDS = {
 }
 FILLER_WORDS = frozenset({"set", "data", "dataset", "images", "imgs", "photos"})
 BURST = "burst-"  # begins the name of a folder of one subject's photos
+WAITING = frozenset({"_unlabelled", "_unlabeled"})  # folders of photos that wait for a label
+MODEL_CHOSEN = "_model-chosen"  # a folder, within a class, of photos that a model picked for labelling
 LISTED = 8
 
 

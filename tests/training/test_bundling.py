@@ -13,7 +13,7 @@ from howsure.web.answer_card import answer_card
 from howsure.web.rendering import render
 from tests.pictures import blot, bursts, class_folders
 from tests.running import TINY, as_options, train_tiny
-from training.settings import parse_settings
+from training.overrides import parse_overrides
 
 COLOURS = {"red": 12, "green": 12, "blue": 12}
 SWAPPED = {"green": 12, "blue": 12, "red": 12}
@@ -22,7 +22,7 @@ SWAPPED = {"green": 12, "blue": 12, "red": 12}
 @pytest.fixture
 def head(tiny_backbone, tmp_path):
     def trained(data, out="out", *settings):
-        return package.train(data, tmp_path / out, settings=parse_settings([*tiny_backbone, *settings]))
+        return package.train(data, tmp_path / out, settings=parse_overrides([*tiny_backbone, *settings]))
 
     return trained
 
@@ -109,7 +109,7 @@ def test_from_scratch_a_named_subject_is_wholly_on_one_side(tmp_path):
 def test_an_audit_reports_where_a_class_is_tiny_or_unreadable(tiny_backbone, tmp_path):
     data = class_folders(tmp_path / "data", {"red": 9, "green": 1, "blue": 0})
     (data / "blue" / "broken.jpg").write_bytes(b"\xff\xd8\xff")
-    found = package.audit(data, tmp_path / "out", settings=parse_settings(tiny_backbone))
+    found = package.audit(data, tmp_path / "out", settings=parse_overrides(tiny_backbone))
     assert "unreadable" in {finding.kind for finding in found.findings} and (tmp_path / "out" / "report.html").exists()
 
 

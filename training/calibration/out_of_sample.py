@@ -13,13 +13,13 @@ from model.uncertainty import Estimate, wilson
 MIN_SUBJECTS = 3  # with fewer, leaving one out shows a class as the model never knew it
 
 
-class Unseen(NamedTuple):
+class OutOfSample(NamedTuple):
     scores: Scores
     labels: Tensor
     subjects: Tensor  # equal for the images of one subject
 
-    def where(self, chosen: Tensor) -> "Unseen":
-        return Unseen(self.scores.where(chosen), self.labels[chosen], self.subjects[chosen])
+    def where(self, chosen: Tensor) -> "OutOfSample":
+        return OutOfSample(self.scores.where(chosen), self.labels[chosen], self.subjects[chosen])
 
     def top1(self) -> Estimate:
         return share_of(self.scores.logits.argmax(1) == self.labels, self.subjects)

@@ -8,14 +8,14 @@ from model.bundle.schema import HeldOut, Metadata, SplitFigure
 from model.networks.test_time_augmentation import VIEW_NAMES
 from model.text import counted, printable, share
 from model.uncertainty import wilson
-from training.calibration.unseen import MIN_SUBJECTS
+from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.audit import Audit
 
 TRUSTED_SUBJECTS = 10  # in a class
 LISTED = 20
 
 
-def closing_words(metadata: Metadata, audit: Audit | None = None) -> list[str]:
+def training_summary(metadata: Metadata, audit: Audit | None = None) -> list[str]:
     """The user's own test figure comes first. `audit` is of the run that made the model."""
     found = [f"{counted(sum(audit.sizes), 'photo')} of {counted(audit.subject_count, 'subject')}."] if audit else []
     lines = [*_split_figures(metadata), " ".join([*found, *_figures(metadata)]), *_promises(metadata)]

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from model.errors import UserError, faults
 from model.record import Record
 
-Settings = Mapping[str, Any]  # keys may be dotted, and values may be such tables in turn
+Overrides = Mapping[str, Any]  # keys may be dotted, and values may be such tables in turn
 Checked = TypeVar("Checked", bound=Record)
 BY_CLASS = {("data", "groups"), ("answers", "catch")}  # their keys are class names, which may hold a dot
 
@@ -20,7 +20,7 @@ class Whole(dict[str, Any]):
     """A table that takes the place of the one that it is set over. Any other changes only the keys that it has."""
 
 
-def parse_settings(words: Iterable[str] | None) -> Settings:
+def parse_overrides(words: Iterable[str] | None) -> Overrides:
     """From the `KEY=VALUE` of each `--set`."""
     settings = {}
     for text in words or ():
@@ -35,7 +35,7 @@ def parse_settings(words: Iterable[str] | None) -> Settings:
     return settings
 
 
-def resolve(kind: type[Checked], name: str, table: Settings, *changes: Settings) -> Checked:
+def resolve(kind: type[Checked], name: str, table: Overrides, *changes: Overrides) -> Checked:
     """Check a table after making each of the `changes` in turn."""
     tree = json.loads(_as_json(table))
     for (*sections, leaf), value in (found for settings in changes for found in _leaves(settings)):
@@ -53,7 +53,7 @@ def resolve(kind: type[Checked], name: str, table: Settings, *changes: Settings)
         raise UserError(f"recipe {name}: {reasons}") from error
 
 
-def _leaves(settings: Settings, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+def _leaves(settings: Overrides, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     for key, value in settings.items():
         path, rest = above, str(key)
         while "." in rest and path not in BY_CLASS:
@@ -95,6 +95,6 @@ def read_toml(name: str, built_in: Path, noun: str) -> dict[str, Any]:
     return table
 
 
-def flatten(tree: Settings) -> dict[str, Any]:
+def flatten(tree: Overrides) -> dict[str, Any]:
     """Every value under its dotted key."""
     return {".".join(path): value for path, value in _leaves(tree)}

@@ -14,13 +14,13 @@ from model.networks.architecture import Architecture
 from model.networks.network import Network
 from model.scorer import Scores
 from model.uncertainty import Estimate
-from training.calibration.unseen import Unseen, subjects_by_class
+from training.calibration.out_of_sample import OutOfSample, subjects_by_class
 from training.data.manifest import Row, counted_once
 from training.data.training_set import labels_of
-from training.recipe import Labels
+from training.recipe import DataSettings
 
 
-class Model(NamedTuple):
+class UncalibratedModel(NamedTuple):
     """All that scores an image. It is not calibrated yet."""
 
     network: Network
@@ -30,7 +30,7 @@ class Model(NamedTuple):
     look_alikes: bool  # whether a backbone finds subjects among the images that it scores
 
     @classmethod
-    def of(cls, bundle: Bundle, data: Labels) -> "Model":
+    def of(cls, bundle: Bundle, data: DataSettings) -> "UncalibratedModel":
         metadata = bundle.metadata
         return cls(bundle.network, bundle.ood_score, metadata.preprocessing, metadata.classes, data.finds_look_alikes)
 
@@ -53,13 +53,13 @@ class Scored(NamedTuple):
     def counted_once(self) -> "Scored":
         return self.only(counted_once(self.rows))
 
-    def unseen(self, classes: Sequence[str]) -> Unseen:
-        return Unseen(self.scores, labels_of(self.rows, classes), subjects_of(self.rows))
+    def out_of_sample(self, classes: Sequence[str]) -> OutOfSample:
+        return OutOfSample(self.scores, labels_of(self.rows, classes), subjects_of(self.rows))
 
 
 @dataclass(frozen=True)
-class Learned:
-    model: Model
+class FitResult:
+    model: UncalibratedModel
     architecture: Architecture
     origin: Origin
     rows: list[Row]  # all the labelled ones that it was offered, with their subjects

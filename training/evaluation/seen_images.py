@@ -8,15 +8,20 @@ from model.bundle.schema import Metadata
 from model.bundle.storage import Bundle, Hashes
 from model.errors import UserError
 from training.calibration.held_out import Flags
-from training.data.layouts import EXPECTED, list_entries, list_unrelated, relabelled
+from training.data.entries import EXPECTED, list_entries, list_unrelated, relabelled
 from training.data.manifest import Manifest, Reason, Row, build_manifest, hashes_of
 from training.data.near_copies import among
 from training.progress import Progress
-from training.recipe import Labels
+from training.recipe import DataSettings
 
 
 def manifest_for(
-    metadata: Metadata, source: str, unrelated: str | None, data: Labels, progress: Progress, prefer_test: bool = False
+    metadata: Metadata,
+    source: str,
+    unrelated: str | None,
+    data: DataSettings,
+    progress: Progress,
+    prefer_test: bool = False,
 ) -> Manifest:
     """Under the model's classes. With `prefer_test`, a labelled test split is all that is read of the source."""
     classes = metadata.classes

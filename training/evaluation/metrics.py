@@ -12,20 +12,22 @@ from model.prediction import SURE, TOP, Verdict, calibrated, judge
 from model.scorer import Scores
 from model.uncertainty import noise_floor, wilson
 from training.calibration.held_out import Flags, Floats, Integers, confusion_counts, reliability_bins
-from training.calibration.unseen import Unseen, effective_count, share_of
+from training.calibration.out_of_sample import OutOfSample, effective_count, share_of
 from training.evaluation import summary
 from training.evaluation.intervals import ENOUGH, Figure, bootstrap, calibration_error, can_resample
 
 UNRELATED_SHARE = 0.2
 
 
-def figures_of(metadata: Metadata, unseen: Unseen, first_view: Tensor, unrelated: Scores | None) -> dict[str, Any]:
+def metrics_of(
+    metadata: Metadata, out_of_sample: OutOfSample, first_view: Tensor, unrelated: Scores | None
+) -> dict[str, Any]:
     """`first_view` has the logits of the images as they are, with no other view."""
     scores, count, truth, subjects = (
-        unseen.scores,
+        out_of_sample.scores,
         len(metadata.classes),
-        unseen.labels.numpy(),
-        unseen.subjects.numpy(),
+        out_of_sample.labels.numpy(),
+        out_of_sample.subjects.numpy(),
     )
     judgement = judge(scores, metadata.calibration)
     closed, verdicts = judgement.closed.numpy(), np.array(judgement.verdicts)
@@ -52,7 +54,7 @@ def figures_of(metadata: Metadata, unseen: Unseen, first_view: Tensor, unrelated
             "promised_coverage": metadata.calibration.coverage,
             "coverage": share_of(covered, subjects),
             "verdicts": {verdict: _verdict(verdicts == verdict, correct) for verdict in Verdict},
-            "unrelated": _unrelated(unseen, shown.max(1), unrelated, metadata) if unrelated else None,
+            "unrelated": _unrelated(out_of_sample, shown.max(1), unrelated, metadata) if unrelated else None,
             "classes": metadata.classes,
             "per_class": _per_class(metadata.classes, confusion, truth, covered, sizes),
             "confusion": confusion.tolist(),
@@ -63,10 +65,12 @@ def figures_of(metadata: Metadata, unseen: Unseen, first_view: Tensor, unrelated
     )
 
 
-def whole_split_figures(unseen: Unseen, metadata: Metadata) -> summary.WholeSplit:
-    confidence, answers = calibrated(unseen.scores.logits, metadata.calibration.temperature).max(1)
-    ece = calibration_error(confidence.numpy(), (answers == unseen.labels).numpy(), unseen.subjects.numpy())
-    return summary.WholeSplit(images=len(answers), top1=unseen.top1(), ece=ece.value)
+def whole_split_metrics(out_of_sample: OutOfSample, metadata: Metadata) -> summary.WholeSplit:
+    confidence, answers = calibrated(out_of_sample.scores.logits, metadata.calibration.temperature).max(1)
+    ece = calibration_error(
+        confidence.numpy(), (answers == out_of_sample.labels).numpy(), out_of_sample.subjects.numpy()
+    )
+    return summary.WholeSplit(images=len(answers), top1=out_of_sample.top1(), ece=ece.value)
 
 
 def agreement(truth: Integers, answers: Integers, subjects: Integers) -> dict[str, Figure | None]:
@@ -107,7 +111,7 @@ def _verdict(given: Flags, correct: Flags) -> summary.VerdictFigures:
     return summary.VerdictFigures(images=int(given.sum()), share=given.mean(), top1=top1)
 
 
-def _unrelated(known: Unseen, shown: Floats, unrelated: Scores, metadata: Metadata) -> summary.UnrelatedFigures:
+def _unrelated(known: OutOfSample, shown: Floats, unrelated: Scores, metadata: Metadata) -> summary.UnrelatedFigures:
     judgement, sizes = judge(unrelated, metadata.calibration), [len(shown), len(unrelated.logits)]
     confidence = np.concatenate([shown, judgement.probabilities.amax(1).numpy()])
     is_known, sure = np.repeat([True, False], sizes), confidence >= SURE

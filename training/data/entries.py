@@ -20,7 +20,7 @@ from training.data.labels.patterns import offered_pattern, read_from_paths, subj
 from training.data.labels.tables import heading_key
 from training.data.sources import DOWNLOADS, File, list_files
 from training.progress import Progress
-from training.recipe import Labels
+from training.recipe import DataSettings
 
 EXPECTED = (
     "expected FOLDER/<class>/<images>, FOLDER/train/<class>/<images> with val/ and test/ alike, "
@@ -42,7 +42,7 @@ class Labelling(NamedTuple):
     headings: Sequence[str] = ()  # of the columns that gave them
 
 
-def list_entries(source: str, settings: Labels, progress: Progress, known: Collection[str] = ()) -> list[Entry]:
+def list_entries(source: str, settings: DataSettings, progress: Progress, known: Collection[str] = ()) -> list[Entry]:
     """`known` are the classes of a model that `settings` were made for, so those need not fit this source."""
     contents = read_contents(source, settings.exclude, progress)
     layout = folder_layout({parts[:-1] for parts in contents.paths}, known)
@@ -217,7 +217,7 @@ def _note_empty_folders(source: str, places: Mapping[Parts, Place], progress: Pr
                 progress.note(f"{folder}: this class has no images; left out")
 
 
-def _with_readable_classes(source: str, entries: list[Entry], settings: Labels, known: bool) -> list[Entry]:
+def _with_readable_classes(source: str, entries: list[Entry], settings: DataSettings, known: bool) -> list[Entry]:
     """A name in an old code page cannot be known. It is spelt as its bytes, for `data.groups` to name."""
     labels = sorted({entry.label for entry in entries})
     spelt = {label: quote(label, errors="surrogateescape") for label in labels if UNDECODED.search(label)}
