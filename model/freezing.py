@@ -11,10 +11,9 @@ from model.cpu.frozen_transformer import pack_blocks
 from model.cpu.packed import PackedLinear
 from model.cpu.winograd import Conv3x3
 from model.device import training_dtype
-from model.networks.backbone import Backbone
+from model.networks.backbone import Backbone, backbone_of
 from model.networks.convnet import ConvNorm
 from model.networks.network import Network
-from model.networks.pretrained import PretrainedNetwork
 
 Part = TypeVar("Part", bound=nn.Module)
 
@@ -36,7 +35,8 @@ def holds_in_bf16(network: Network, device: torch.device) -> bool:
 
     A CPU takes a small network's images in batches, where bf16 would make an answer depend on the others.
     """
-    return network.backbone.attends if isinstance(network, PretrainedNetwork) else device.type != "cpu"
+    backbone = backbone_of(network)
+    return backbone.is_plain_vit if backbone else device.type != "cpu"
 
 
 def serving_dtype(network: Network, device: torch.device) -> torch.dtype:

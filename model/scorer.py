@@ -13,9 +13,8 @@ from model.cpu.packed import can_pack
 from model.cpu.threads import worker_count, workers
 from model.device import computing_in
 from model.freezing import frozen_copy, serving_dtype
-from model.networks.backbone import Backbone
+from model.networks.backbone import Backbone, backbone_of
 from model.networks.network import Network
-from model.networks.pretrained import PretrainedNetwork
 from model.networks.test_time_augmentation import as_images, take_views
 
 # These bound memory, whatever the image size and the number of views. A CPU is no faster with more, and up to here the
@@ -56,7 +55,8 @@ class Runner(nn.Module):
         portable: bool = False,
     ) -> None:
         super().__init__()
-        backbone = network.backbone if isinstance(network, PretrainedNetwork) else None
+        backbone = backbone_of(network)
+        self.has_backbone = backbone is not None
         self.views, self.device, self.dtype = views, device, dtype or serving_dtype(network, device)
         self.workers = worker_count() if device.type == "cpu" else 1
         fixing = device, self.dtype, can_pack(device, self.dtype) and not portable
@@ -76,7 +76,7 @@ class Runner(nn.Module):
         return 4 * self.batch_size(side)
 
     def _pass_size(self, side: int) -> int:
-        if self.device.type == "cpu" and isinstance(self.network, PretrainedNetwork) and self.dtype != torch.float32:
+        if self.device.type == "cpu" and self.has_backbone and self.dtype != torch.float32:
             return 1  # or its rounding would make an answer depend on its batch
         return max(1, PIXELS_A_PASS[self.device.type] // (self.views * side * side))
 

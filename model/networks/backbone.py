@@ -1,4 +1,4 @@
-"""A frozen network from timm, and what is read off its blocks."""
+"""A frozen network from timm, and the features that are read off its blocks."""
 
 import inspect
 from collections.abc import Sequence
@@ -21,51 +21,75 @@ class BackboneSpec(Record):
 
 
 class Backbone(nn.Module):
+    """Wraps a timm model. Its blocks are numbered from the end, so the last one that it keeps is -1."""
+
     mean: Tensor
     std: Tensor
 
-    def __init__(self, spec: BackboneSpec, trained: Any = None) -> None:
+    def __init__(self, spec: BackboneSpec, trained: Any = None, depth: int | None = None) -> None:
+        """Wrap `trained`, or a new model that awaits its weights. With `depth`, delete all blocks after that many."""
         super().__init__()
         from timm.models.vision_transformer import Attention, Block, VisionTransformer  # slow to import
 
         self.model = model = trained or _untrained(spec)
-        self.depth = len(model.feature_info)
-        takes = inspect.signature(model.forward_intermediates).parameters
-        self.has_class_token = "return_prefix_tokens" in takes and getattr(model, "cls_token", None) is not None
+        self.depth = depth or len(model.feature_info)
+        if not 0 < self.depth <= len(model.feature_info):
+            raise ValueError(f"its backbone has no block {self.depth}")
+        has_tokens = "return_prefix_tokens" in inspect.signature(model.forward_intermediates).parameters
+        if self.depth < len(model.feature_info):
+            # A transformer's final norm fits every block. Elsewhere it is too wide for the earlier ones.
+            model.prune_intermediate_layers([self.depth - 1], prune_norm=not has_tokens)
+        self.has_class_token = has_tokens and getattr(model, "cls_token", None) is not None
         last = model.blocks[-1] if self.has_class_token and isinstance(model, VisionTransformer) else None
-        self.attends = isinstance(last, Block) and isinstance(last.attn, Attention) and self.depth > 1
+        self.is_plain_vit = isinstance(last, Block) and isinstance(last.attn, Attention) and self.depth > 1
         self.register_buffer("mean", torch.tensor(spec.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(spec.std).view(3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor, blocks: Sequence[int]) -> list[Tensor]:
-        """The attention; then for each of `blocks`, which count from the end, its class token and its patches.
+        """Return the attention map, and then the class token and the patches of each of `blocks`.
 
         All are (N, C, h, w). A backbone with no class token gives empty ones, and the same attention everywhere.
         """
-        wanted = sorted({*blocks, -2} if self.attends else blocks)
+        if not self.is_plain_vit:
+            found = self._outputs(images, blocks, norm=True)
+            return [torch.ones_like(images[:, :1, :1, :1]), *(part for block in blocks for part in found[block])]
+        found = self._outputs(images, [*blocks, -2], norm=False)  # the last block's attention comes from its input
+        normed = [self.model.norm(part.movedim(1, -1)).movedim(-1, 1) for block in blocks for part in found[block]]
+        return [self._attention(*found[-2]), *normed]
+
+    def patches(self, images: Tensor, block: int = -1) -> Tensor:
+        """Return one block's patches alone, (N, C, h, w), as `forward` gives them. No later block is run."""
+        return self._outputs(images, [block], norm=True)[block][1]
+
+    def _outputs(self, images: Tensor, blocks: Sequence[int], norm: bool) -> dict[int, tuple[Tensor, Tensor]]:
+        """Run the model, and return the class token and the patches of each of `blocks`."""
+        wanted = sorted(set(blocks))
         outputs = self.model.forward_intermediates(
             (images - self.mean) / self.std,
             indices=[self.depth + block for block in wanted],
-            norm=not self.attends,  # the last block's attention is made from what it was given
+            norm=norm,
+            stop_early=True,
             intermediates_only=True,
             **({"return_prefix_tokens": True} if self.has_class_token else {}),
         )
-        found = {
-            block: (output[1][:, 0, :, None, None], output[0]) if self.has_class_token else (output[:, :0], output)
-            for block, output in zip(wanted, outputs, strict=True)
-        }
-        maps = [part for block in blocks for part in found[block]]
-        if not self.attends:
-            return [torch.ones_like(images[:, :1, :1, :1]), *maps]
-        return [self._attention(*found[-2]), *(self.model.norm(part.movedim(1, -1)).movedim(-1, 1) for part in maps)]
+        if self.has_class_token:
+            pairs = [(tokens[:, 0, :, None, None], patches) for patches, tokens in outputs]
+        else:
+            pairs = [(patches[:, :0], patches) for patches in outputs]
+        return dict(zip(wanted, pairs, strict=True))
 
     def _attention(self, token: Tensor, patches: Tensor) -> Tensor:
-        """Of the last block's class token to the patches, as the mean over heads."""
+        """Compute the attention that the last block's class token pays to each patch, as the mean over heads."""
         block = self.model.blocks[-1]
         tokens = block.norm1(torch.cat([token.flatten(2).mT, patches.flatten(2).mT], 1))
         queries, keys, _ = block.attn.qkv(tokens).unflatten(2, (3, block.attn.num_heads, -1)).unbind(2)
         logits = (block.attn.q_norm(queries[:, :1]) * block.attn.k_norm(keys[:, 1:])).float().sum(-1)
         return (logits * block.attn.scale).softmax(1).mean(2).view_as(patches[:, :1])
+
+
+def backbone_of(network: nn.Module) -> Backbone | None:
+    """Find the backbone among a network's parts. A network that was trained from scratch has none."""
+    return next((part for part in network.modules() if isinstance(part, Backbone)), None)
 
 
 def _untrained(spec: BackboneSpec) -> Any:

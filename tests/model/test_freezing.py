@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 
@@ -75,3 +77,13 @@ def test_a_cpu_with_bf16_serves_only_a_transformer_in_it_and_that_can_be_switche
     assert served == [torch.bfloat16, torch.float32, torch.float32]
     monkeypatch.setenv("HOWSURE_BF16", "0")
     assert serving_dtype(transformer, CPU) == torch.float32
+
+
+@pytest.mark.parametrize("name", ["test_vit", "test_resnet", "test_convnext", "test_efficientnet"])
+def test_a_cut_backbone_keeps_fewer_weights_and_gives_the_same_patches(name):
+    whole, images = backbone(name), torch.rand(1, 3, 160, 160)
+    spec = BackboneSpec(name=name, arguments={}, mean=(0.5,) * 3, std=(0.25,) * 3, licence="", credit="")
+    cut = Backbone(spec, copy.deepcopy(whole.model), whole.depth - 2)
+    assert len(cut.state_dict()) < len(whole.state_dict())
+    Backbone(spec, depth=cut.depth).load_state_dict(cut.state_dict())
+    torch.testing.assert_close(cut.patches(images), whole(images, [-3])[-1])

@@ -70,14 +70,14 @@ def test_a_frozen_convolution_is_the_direct_one(side, bias):
     assert (FrozenConv3x3(trained)(maps) - expected).norm() < 1e-4 * expected.norm()
 
 
-def test_lanes_divide_the_cores_and_leave_other_threads_all_of_them():
+def test_workers_divide_the_cores_and_leave_other_threads_all_of_them():
     script = """
 import torch
 from concurrent.futures import ThreadPoolExecutor
-from model.cpu.threads import lane_count, lanes
+from model.cpu.threads import worker_count, workers
 torch.set_num_threads(6)
-shares = set(lanes().map(lambda _: torch.get_num_threads(), range(50)))
-print(lane_count(), *shares, torch.get_num_threads(), ThreadPoolExecutor().submit(torch.get_num_threads).result())
+shares = set(workers().map(lambda _: torch.get_num_threads(), range(50)))
+print(worker_count(), *shares, torch.get_num_threads(), ThreadPoolExecutor().submit(torch.get_num_threads).result())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["3", "2", "6", "6"]
 
