@@ -6,8 +6,26 @@ const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const shownTab = () => [...document.querySelectorAll("[data-takes]")].find((tab) => tab.offsetParent);
 const ACTIONS = { close: (button) => button.closest("dialog").close() };
 
-function notify(text, within = shownTab()) {
-  if (within) Object.assign($(".notice", within), { textContent: text, hidden: !text });
+// Shows a message in the `.notice` of a tab or dialog. The next message or click replaces it, unless it is `lasting`:
+// such a message stays, below any newer ones, until the notice is closed.
+function notify(text, within = shownTab(), { lasting = false } = {}) {
+  if (!within) return;
+  const notice = $(".notice", within);
+  if (!notice.firstChild) notice.append(element("span", "messages", ""), noticeCloser(notice));
+  const messages = $(".messages", notice);
+  for (const old of [...messages.children]) if (old.matches(".passing") || old.textContent === text) old.remove();
+  if (text) messages.prepend(element("span", lasting ? "lasting" : "passing", text));
+  notice.hidden = !messages.firstChild;
+}
+
+function noticeCloser(notice) {
+  const closer = Object.assign(element("button", "closer", ""), { type: "button", title: "Dismiss" });
+  closer.onclick = () => {
+    $(".messages", notice).replaceChildren();
+    notice.hidden = true;
+  };
+  closer.setAttribute("aria-label", "Dismiss");
+  return closer;
 }
 
 // A screen reader repeats a live region whenever it is written to.
