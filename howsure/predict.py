@@ -10,7 +10,7 @@ from howsure.formats import FORMATTERS, Answer
 from howsure.sorting import Sorter
 from model.classifier import Classifier
 from model.errors import UnreadableImage
-from model.images.finding import Found, find_images
+from model.images.finding import VIDEO_SUFFIXES, Found, find_images, videos_note
 from model.images.preprocessing import Pixels
 from model.prediction import TOP
 from model.text import printable
@@ -19,8 +19,9 @@ from model.text import printable
 def print_answers(
     paths: Sequence[Path], classifier: Classifier, output_format: str, sort_into: Path | None, top: int = TOP
 ) -> int:
-    """Returns how many inputs failed."""
-    failures, sorter = 0, Sorter(sort_into, classifier.metadata.classes) if sort_into else None
+    """Print an answer for each image, and return how many inputs failed."""
+    failures = 0
+    sorter = Sorter(sort_into, classifier.metadata.classes) if sort_into else None
     # When sorting, the list is made first, or the copies could be found and copied again.
     files: Iterable[Found] = list(_files(paths, sort_into)) if sorter else _files(paths, None)
 
@@ -49,16 +50,23 @@ def print_answers(
 
 
 def _files(paths: Sequence[Path], sort_into: Path | None) -> Iterator[Found]:
+    """Yield the given files and the images in the given folders, then say how many videos those folders held."""
+    videos = 0
     for given in map(str, paths):
         # Windows' shells leave `*.jpg` to the program.
         for path in [given] if os.path.lexists(given) else sorted(glob.glob(given)) or [given]:
             if not os.path.isdir(path):
                 yield Found(path)
                 continue
-            empty, nested = True, sort_into and Path(path).resolve() in sort_into.resolve().parents
-            for found in find_images(path):
-                if not (sort_into and nested and Path(found.path).resolve().is_relative_to(sort_into.resolve())):
+            empty = True
+            nested = sort_into and Path(path).resolve() in sort_into.resolve().parents
+            for found in find_images(path, VIDEO_SUFFIXES):
+                if found.path.lower().endswith(VIDEO_SUFFIXES):
+                    videos += 1
+                elif not (sort_into and nested and Path(found.path).resolve().is_relative_to(sort_into.resolve())):
                     empty = False
                     yield found._replace(path=found.path.removeprefix(f".{os.sep}"))
             if empty:
                 yield Found(path, "no images in this folder")
+    if videos:
+        print(videos_note(videos), file=sys.stderr)

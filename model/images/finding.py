@@ -9,11 +9,15 @@ from PIL import Image
 
 from model.images.file_formats import SUFFIX
 from model.images.reader import FORMATS
+from model.text import counted
 
 CLUTTER = frozenset(
     {"__macosx", "__pycache__", "thumbs.db", "desktop.ini", "@eadir", "system volume information", "lost+found"}
     | {"$recycle.bin", "#recycle", "@recycle", "#snapshot", "@recently-snapshot"}
 )
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg", ".3gp", ".mts", ".flv")
+MAX_DEPTH = 64  # folders within folders
+TOO_DEEP = f"folders are nested deeper than the limit of {MAX_DEPTH}"
 
 
 class Found(NamedTuple):
@@ -22,16 +26,24 @@ class Found(NamedTuple):
 
 
 def is_clutter(name: str) -> bool:
-    """Hidden files, and what file managers leave behind."""
+    """Say whether a name is that of a hidden file, or of something that a file manager left behind."""
     return name.startswith(".") or name.lower() in CLUTTER
 
 
 def find_images(folder: str | os.PathLike[str], also: tuple[str, ...] = (), links: bool = True) -> Iterator[Found]:
-    """Files at any depth, by name, that are named as an image, hold one, or end in one of `also`."""
+    """Yield, in order of name, the files that are named as an image, hold one, or end in one of `also`."""
     return _walk(os.fspath(folder), also, links, ())
 
 
+def videos_note(count: int) -> str:
+    """Write the line that tells a user how many videos were passed over."""
+    return f"{counted(count, 'video')} {'was' if count == 1 else 'were'} not read; save frames as images to use them"
+
+
 def _walk(folder: str, also: tuple[str, ...], links: bool, ancestors: tuple[str, ...]) -> Iterator[Found]:
+    if len(ancestors) > MAX_DEPTH:
+        yield Found(folder, TOO_DEEP)
+        return
     real = os.path.realpath(folder)
     if any(Path(ancestor).is_relative_to(real) for ancestor in ancestors):
         yield Found(folder, "a symbolic link loop")
@@ -56,6 +68,7 @@ def _walk(folder: str, also: tuple[str, ...], links: bool, ancestors: tuple[str,
 
 
 def holds_image(file: str | IO[bytes]) -> bool:
+    """Say whether a file begins as an image does, whatever its name."""
     try:
         Image.open(file, formats=FORMATS).close()
     except Exception as error:  # as in the reader, a parser may raise any type

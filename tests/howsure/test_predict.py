@@ -147,3 +147,12 @@ def test_no_class_name_leads_out_of_the_folder_or_shares_one(tmp_path):
     for folder in [*folders, tmp_path / "Uncertain", tmp_path / "CON"]:
         folder.mkdir()
     assert {folder.resolve().parent for folder in folders} == {tmp_path.resolve()}
+
+
+def test_videos_in_a_folder_are_counted_on_standard_error(howsure, tmp_path):
+    shutil.copy(CAT, tmp_path)
+    (tmp_path / "walk.mp4").touch()
+    (tmp_path / "IMG_1.MOV").touch()
+    status, output, errors = howsure("predict", tmp_path, "--format", "jsonl")
+    assert (status, len(output.splitlines())) == (0, 1)
+    assert "2 videos were not read" in errors

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from model.errors import UserError
 from model.images.finding import find_images, is_clutter
 from model.text import printable
-from training.data.contents import Contents, read_contents
+from training.data.scan import Contents, read_contents
 from training.data.labels import columns
 from training.data.labels.class_folders import Layout, Place, folder_layout
 from training.data.labels.names import Parts, listed, match_key, plain_split, setting

@@ -118,3 +118,8 @@ def _grid(file: File) -> Grid:
     if not isinstance(content, bytes) or len(content) > MAX_TABLE_BYTES:
         return Grid([], f"the file is over the limit of {MAX_TABLE_BYTES // 10**6} MB")
     return read_grid(content)
+
+
+def tables_naming_images(source: str, exclude: Sequence[str] = ()) -> list[str]:
+    """Return the paths, within the source, of the tables that name any of its images."""
+    return [table.name for table in read_contents(source, exclude, Progress()).tables]
