@@ -23,6 +23,7 @@ Names = Annotated[
 class DataSettings(Record):
     groups: dict[str, tuple[str, ...]] = {}
     near_copies: bool = True
+    file: Name | None = None  # the column of the label table that names the images
     label: Name | None = None  # a column of the label table, or a pattern whose group is read from the path
     subject: Name | None = None  # the same, or `folder`, or `none`
     exclude: Names = ()
