@@ -1,6 +1,7 @@
 """Serving on ZeroGPU, where a GPU is lent for the length of one call and charged to the visitor."""
 
 import contextvars
+import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -32,19 +33,20 @@ class ZeroGpuEngine(Engine):
             return lent.examine(pixels)
 
         self._on_gpu = spaces.GPU(examine, duration=SECONDS_A_CALL)
-        self._caller, self._free = ThreadPoolExecutor(1, "zero-gpu"), threading.Lock()
+        self._caller = ThreadPoolExecutor(1, "zero-gpu")
+        self._free = threading.Lock()
 
     @property
     def device_name(self) -> str:
         return "cuda (ZeroGPU) for the page, cpu for the API"
 
     def examine_on_lent_gpu(self, pixels: Pixels) -> Examination:
-        """Only from an event of Gradio's queue, whose context names the visitor."""
+        """Answer on the GPU, or else on the CPU. Call this from Gradio's queue, whose context names the visitor."""
         if self._free.acquire(blocking=False):
             call = self._caller.submit(contextvars.copy_context().run, self._on_gpu, pixels)
             call.add_done_callback(lambda _: self._free.release())
             try:
                 return call.result(PATIENCE_SECONDS)
-            except Exception:  # a spent quota, a busy queue or a failing scheduler
-                pass
+            except Exception as error:  # a spent quota, a busy queue or a failing scheduler
+                logging.getLogger(__name__).warning("ZeroGPU gave no answer, so the CPU answers: %r", error)
         return self.examine(pixels).result()[0]

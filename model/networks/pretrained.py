@@ -1,8 +1,7 @@
 """A frozen backbone from timm, with a head that was fitted on its embeddings."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 import torch
@@ -12,7 +11,7 @@ from torch.nn import functional
 
 from model.networks.backbone import Backbone, BackboneSpec
 from model.networks.network import Network
-from model.networks.pooling import POOLINGS, Pooling, colours
+from model.networks.pooling import Pooling, colour_histograms, patch_weights, pool
 from model.record import Record
 
 LOGIT_SCALE = 10  # the head predicts 0 or 1 for a class, and this puts its temperature near 1
@@ -79,40 +78,50 @@ class Head(nn.Module):
 class PretrainedNetwork(Network):
     def __init__(self, spec: PretrainedSpec, head: Head, backbone: Backbone | None = None) -> None:
         super().__init__()
-        self.spec, self.backbone, self.classify = spec, backbone or Backbone(spec.backbone), head
+        self.spec = spec
+        self.backbone = backbone or Backbone(spec.backbone)
+        self.classify = head
         self.blocks = sorted({part.block for part in spec.parts})
         if -self.blocks[0] > self.backbone.depth:
             raise ValueError(f"its backbone has no block {self.blocks[0]}")
 
     def features(self, images: Tensor) -> list[Tensor]:
-        """The images themselves, the backbone's maps, and the embedding as a map of one place."""
+        """Return the images themselves, the backbone's maps, and the embedding as a map of one place."""
         maps = [images, *self.backbone(images, self.blocks)]
         with torch.autocast(images.device.type, enabled=False):
-            pooled = [functional.normalize(pool(values)) for values, pool in self._pooled_from(maps)]
+            pooled = [functional.normalize(pool(*arguments)) for arguments in self._pooling_inputs(maps)]
         return [*maps, torch.cat(pooled, 1)[:, :, None, None]]
 
-    def _pooled_from(self, maps: Sequence[Tensor]) -> Iterator[tuple[Tensor, Callable[[Tensor], Tensor]]]:
-        images, attention, *rest = (part.float() for part in maps)
+    def _pooling_inputs(self, maps: Sequence[Tensor]) -> Iterator[tuple[Pooling, Tensor, Tensor]]:
+        """Yield the arguments of `pool` for each part of the embedding."""
+        images, attention, *by_block = (part.float() for part in maps)
         for part in self.spec.parts:
-            token, patches = rest[2 * self.blocks.index(part.block) :][:2]
-            values = colours(images, attention, patches.shape[2:]) if part.pooling == "colour" else patches
-            yield token if part.pooling == "token" else values, partial(POOLINGS[part.pooling], attention=attention)
+            token, patches = by_block[2 * self.blocks.index(part.block) :][:2]
+            if part.pooling == "colour":
+                patches = colour_histograms(images, attention, patches.shape[2:])
+            yield part.pooling, token if part.pooling == "token" else patches, attention
 
     def head(self, maps: Sequence[Tensor]) -> Tensor:
         return self.classify(embedding(maps))
 
     def evidence(self, maps: Sequence[Tensor], contrast: Tensor) -> Tensor:
-        """The head's gradient for each part, applied to the patches as far as its pooling drew on them."""
-        gradients = self.classify.gradient(embedding(maps), contrast).split(self.spec.widths, 1)
-        centres, total = self.classify.centre.split(self.spec.widths), torch.zeros_like(maps[-2][:, :1]).float()
-        for (values, pool), gradient, centre in zip(self._pooled_from(maps), gradients, centres, strict=True):
-            if values.shape[2:] != (1, 1):
-                pooled, spread, *_ = torch.func.vjp(pool, values)
-                units = values / pooled.norm(dim=1).clamp_min(1e-12).view(-1, 1, 1, 1)
-                found = (spread(gradient)[0] * (units - centre[:, None, None])).sum(1, keepdim=True)
+        """Apply the head's gradient for each part to the patches, as far as that part's pooling drew on them.
+
+        This uses no autograd, because after any backward pass torch cannot use CUDA in a forked process.
+        """
+        gradients = self.classify.gradient(embedding(maps), contrast)[..., None, None].split(self.spec.widths, 1)
+        centres = self.classify.centre[:, None, None].split(self.spec.widths)
+        total = torch.zeros_like(maps[-2][:, :1]).float()
+        parts = zip(self._pooling_inputs(maps), gradients, centres, strict=True)
+        for (pooling, patches, attention), gradient, centre in parts:
+            if patches.shape[2:] != (1, 1):
+                weights = patch_weights(pooling, patches, attention)
+                length = (patches * weights).sum((2, 3), keepdim=True).norm(dim=1, keepdim=True).clamp_min(1e-12)
+                found = (gradient * weights * (patches / length - centre)).sum(1, keepdim=True)
                 total += functional.interpolate(found * found[0].numel(), total.shape[2:], mode="bilinear")
         return total
 
 
 def embedding(maps: Sequence[Tensor]) -> Tensor:
+    """Take the embeddings, (N, width), out of what `PretrainedNetwork.features` returns."""
     return maps[-1].flatten(1)

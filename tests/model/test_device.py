@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from model.device import pick_device, training_dtype
+from model.device import computing_in, pick_device, training_dtype
 from model.errors import UserError
 
 CUDA_13, CUDA_12_6 = ["sm_75", "sm_80", "sm_90a", "sm_120", "compute_120"], ["sm_50", "sm_60", "sm_86", "sm_90"]
@@ -36,3 +36,10 @@ def test_a_card_that_this_torch_has_no_kernels_for_is_passed_over(monkeypatch, c
 def test_bf16_is_asked_of_the_chosen_card(monkeypatch):
     plug_in(monkeypatch, [(7, 5), (8, 9)], CUDA_13)
     assert [training_dtype(pick_device(f"cuda:{card}")) for card in (0, 1)] == [torch.float32, torch.bfloat16]
+
+
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+def test_float32_on_a_gpu_is_not_tf32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    with computing_in(torch.float32, torch.device("cuda")):
+        assert not torch.backends.cudnn.allow_tf32

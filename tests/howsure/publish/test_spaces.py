@@ -171,7 +171,7 @@ def test_the_staged_files_are_a_whole_space_and_no_more(howsure, odd_model, tmp_
         assert len(httpx.post(f"{server.url}/v1/predict", files={"image": encoded(blot(0, 0))}).json()["top"]) == 2
 
 
-def test_on_zero_gpu_every_failure_and_a_long_queue_fall_back_to_the_cpu(blot_model, monkeypatch):
+def test_on_zero_gpu_every_failure_and_a_long_queue_fall_back_to_the_cpu(blot_model, monkeypatch, caplog):
     devices, calls, released = [], [], threading.Event()
     troubles = [None, gr.Error("quota exceeded"), RuntimeError("the scheduler answered 500"), released]
 
@@ -201,4 +201,5 @@ def test_on_zero_gpu_every_failure_and_a_long_queue_fall_back_to_the_cpu(blot_mo
             found = engine.examine_on_lent_gpu(np.asarray(blot(kind, 0)))
             assert found.prediction.top[0].label == ["red", "green", "blue"][kind]
     assert calls == troubles  # the last photo did not join the stuck one
+    assert all(cause in caplog.text for cause in ("quota exceeded", "answered 500", "TimeoutError"))
     released.set()
