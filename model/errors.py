@@ -22,7 +22,7 @@ class OversizedImage(UnreadableImage):
 
 
 def faults(error: ValidationError) -> str:
-    """Every rejected key and the reason, on one line."""
+    """List every rejected key and the reason, on one line."""
     lines = []
     for fault in error.errors():
         key = ".".join(map(str, fault["loc"]))
@@ -33,13 +33,12 @@ def faults(error: ValidationError) -> str:
 
 @contextmanager
 def exit_on_user_error() -> Iterator[None]:
-    """For a command's outermost frame: one line on standard error and status 2, in place of a traceback."""
+    """Turn a user's mistake into one line on standard error and exit status 2, in place of a traceback."""
     try:
         yield
     except BrokenPipeError:
         raise
     except (UserError, OSError) as error:
-        named = isinstance(error, OSError) and error.filename
-        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else str(error)
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
         print(f"howsure: {printable(cause)}", file=sys.stderr)
         raise SystemExit(2) from None

@@ -24,10 +24,11 @@ NEARLY_WHITE = 240
 
 
 def as_shown(image: Image.Image, side: int = KEPT_SIDE) -> Image.Image:
-    """A new RGB picture with no metadata. `image` is left as it is."""
+    """Return a new picture that is upright, opaque, sRGB and free of metadata. `image` is left as it is."""
     white = declared_white(image) if is_deep(image) else None
     image.load()
-    profile, turn = image.info.get("icc_profile"), _turn(image)
+    profile = image.info.get("icc_profile")
+    turn = _upright_turn(image)
     if is_deep(image):
         image = eight_bit_grey(image, white)
     if image.has_transparency_data:
@@ -46,7 +47,7 @@ def as_shown(image: Image.Image, side: int = KEPT_SIDE) -> Image.Image:
     return picture
 
 
-def _turn(image: Image.Image) -> Image.Transpose | None:
+def _upright_turn(image: Image.Image) -> Image.Transpose | None:
     try:
         return UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # malformed EXIF raises any type, and viewers ignore it
@@ -54,7 +55,7 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
 
 
 def _opaque(layer: Image.Image) -> Image.Image:
-    """On white, or on black where white would hide it all."""
+    """Lay a transparent picture on white, or on black where white would hide it all."""
     picture = Image.new("RGB", layer.size, "white")
     picture.paste(layer, mask=layer)
     if np.min(picture.getextrema()) >= NEARLY_WHITE and layer.getbbox():
@@ -65,9 +66,11 @@ def _opaque(layer: Image.Image) -> Image.Image:
 
 @lru_cache(maxsize=4)
 def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for a profile that is broken or not for this mode, which viewers ignore too."""
+    """Build the conversion to sRGB. Like a viewer, ignore a profile that is broken or not for this mode."""
     try:
-        source, target = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
-        return ImageCms.buildTransform(source, target, mode, "RGB", flags=ImageCms.Flags.NOCACHE)
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        return ImageCms.buildTransform(
+            source, ImageCms.createProfile("sRGB"), mode, "RGB", flags=ImageCms.Flags.NOCACHE
+        )
     except (OSError, ImageCms.PyCMSError):
         return None

@@ -17,8 +17,9 @@ def is_deep(image: Image.Image) -> bool:
 
 
 def declared_white(image: Image.Image) -> int | None:
-    """Where the file says how many of its 16 bits it uses. Ask before it is loaded, when Pillow forgets."""
-    tags, tiles = getattr(image, "tag_v2", {}), getattr(image, "tile", [])
+    """Return the value of white, if the file states it. Call this before `load`, after which Pillow forgets."""
+    tags = getattr(image, "tag_v2", {})
+    tiles = getattr(image, "tile", [])
     if tags.get(ExifTags.Base.BitsPerSample) == (12,):
         return 4095
     if image.mode.startswith("I;16") and 0 < (most := np.max(tags.get(ExifTags.Base.MaxSampleValue, 0))) < FULL:
@@ -29,19 +30,21 @@ def declared_white(image: Image.Image) -> int | None:
         file.seek(0)
         if declared := re.search(rb"\0\0\0\x01sBIT([\x08-\x0f])", file.read(min(tiles[0].offset, 2**16))):
             # PNG has such samples shifted up to fill 16 bits, but not every camera does so.
-            bits, values = ord(declared[1]), np.asarray(image)
+            bits = ord(declared[1])
+            values = np.asarray(image)
             shifted = np.mean(values % 2 ** (16 - bits) <= (values >> bits) + 1) > 0.99
             return FULL if shifted else 2**bits - 1
     return None
 
 
 def eight_bit_grey(image: Image.Image, white: int | None) -> Image.Image:
-    """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
-    values, tags = np.asarray(image), getattr(image, "tag_v2", {})
+    """Scale a deep image to eight bits. Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
+    values = np.asarray(image)
     low, high = (0, white) if white else _range(values)
-    if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # white is zero
+    if getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0:  # white is zero
         low, high = high, low
-    grey, step = np.empty(values.shape, np.uint8), math.ceil(len(values) / 32)
+    grey = np.empty(values.shape, np.uint8)
+    step = math.ceil(len(values) / 32)
     for top in range(0, len(values), step):  # in bands, as a float copy of the whole would be large
         scaled = (values[top : top + step].astype(float) - low) * (255 / (high - low))
         grey[top : top + step] = np.nan_to_num(scaled).clip(0, 255).round()
@@ -51,7 +54,7 @@ def eight_bit_grey(image: Image.Image, white: int | None) -> Image.Image:
 
 
 def _range(values: np.ndarray) -> tuple[float, float]:
-    """Black and white: the narrowest usual range that all but a few stray values fit."""
+    """Return the values of black and white: the narrowest usual range that all but a few stray values fit."""
     floats = values.dtype.kind == "f"
     counted = values[np.isfinite(values)] if floats else values.flatten()
     if not counted.size:

@@ -25,8 +25,8 @@ UNSUPPORTED = {
 KNOWN = rb"\xff\xd8|\x89PNG|GIF8|RIFF....WEBP|\0\0\0\x0cjP  |\xff\x4f\xff\x51"
 
 
-def lacks_boxes(file: BinaryIO, length: int) -> bool:
-    """Whether an AVIF or HEIC declares more than it holds. Its decoder would paint the rest green."""
+def is_truncated_heif(file: BinaryIO, length: int) -> bool:
+    """Say whether an AVIF or HEIC declares more than it holds. Its decoder would paint the rest green."""
     file.seek(0)
     if file.read(8)[4:] != b"ftyp":
         return False
@@ -41,6 +41,7 @@ def lacks_boxes(file: BinaryIO, length: int) -> bool:
 
 
 def why_unidentified(content: bytes) -> str:
+    """Explain to a user why Pillow did not recognise a file."""
     head = content[:2048]
     if b"<svg" in head.lower() and b"<html" not in head.lower():
         return "SVG is unsupported, as a drawing with no pixels; save it as PNG first"

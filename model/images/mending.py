@@ -1,4 +1,4 @@
-"""Telling a JPEG or PNG whose flaw lies beside its pixels, which is read, from one that lacks a part of them."""
+"""Damaged JPEG and PNG files. One is read if its pixels are all there, and refused if it lacks a part of them."""
 
 import re
 import struct
@@ -20,7 +20,7 @@ Decoder = Callable[[bytes], Image.Image]
 
 
 def mended(content: bytes, decode: Decoder) -> Image.Image | None:
-    """None where a real part of the picture is missing."""
+    """Decode a damaged file without its damaged parts. Return None if a real part of the picture is missing."""
     if content.startswith(b"\x89PNG"):
         return decode(content[:8] + b"".join(_needed_chunks(content)) + b"\0\0\0\0IEND\xaeB`\x82")
     if content.startswith(b"\xff\xd8") and (scans := _through_last_scan(content)):
@@ -30,13 +30,13 @@ def mended(content: bytes, decode: Decoder) -> Image.Image | None:
 
 
 def may_be_cut(jpeg: Image.Image) -> bool:
-    """Where its data meets an end marker early, a JPEG decodes without a word: grey to the end, or blurred."""
+    """Look for signs that a JPEG's data ended early. It then decodes with no error, but blurred or with a grey end."""
     corner = np.atleast_1d(np.asarray(jpeg.getpixel((jpeg.width - 1, jpeg.height - 1))))
     return "progressive" in jpeg.info or bool((abs(corner - 128) <= 1).all())
 
 
 def is_cut(jpeg: bytes, progressive: bool, decode: Decoder) -> bool:
-    """Whether more data before the end marker would change a real part of the picture."""
+    """Say whether more data before the end marker would change a real part of the picture."""
     if progressive and _through_last_scan(jpeg):  # at worst it lacks the finest detail
         return False
     scans = jpeg[: jpeg.rfind(END)]
@@ -44,20 +44,24 @@ def is_cut(jpeg: bytes, progressive: bool, decode: Decoder) -> bool:
 
 
 def _needed_chunks(png: bytes) -> Iterator[bytes]:
+    """Yield the chunks that hold a PNG's pixels, and the intact ones that affect how it looks."""
     start = 8
     for _ in range(MAX_PARTS):
         if start + 12 > len(png):
             return
         length, kind = struct.unpack_from(">I4s", png, start)
-        chunk, start = png[start : start + length + 12], start + length + 12
-        sound = zlib.crc32(chunk[4:-4]).to_bytes(4) == chunk[-4:]
-        if kind in (b"IHDR", b"PLTE", b"IDAT") or (sound and kind in (b"tRNS", b"iCCP", b"eXIf")):
+        chunk = png[start : start + length + 12]
+        start += length + 12
+        intact = zlib.crc32(chunk[4:-4]).to_bytes(4) == chunk[-4:]
+        if kind in (b"IHDR", b"PLTE", b"IDAT") or (intact and kind in (b"tRNS", b"iCCP", b"eXIf")):
             yield chunk
 
 
 def _through_last_scan(jpeg: bytes) -> bytes | None:
-    """Without any trailer. None unless each colour component has begun the scan that brings its last bits."""
-    start, components, finished = 2, 0, set[int]()
+    """Cut a JPEG after its last scan. Return None unless each colour component's last scan has begun."""
+    start = 2
+    components = 0
+    finished = set[int]()
     for _ in range(MAX_PARTS):
         marker = MARKER.search(jpeg, start)
         if 0 < components <= len(finished):
@@ -66,19 +70,20 @@ def _through_last_scan(jpeg: bytes) -> bytes | None:
             break
         start = marker.end() + int.from_bytes(jpeg[marker.end() : marker.end() + 2])
         body = jpeg[marker.end() + 2 : start]
-        if marker[0][1] in (0xC0, 0xC1, 0xC2):
+        if marker[0][1] in (0xC0, 0xC1, 0xC2):  # the frame's header
             components = body[5]
-        elif marker[0][1] == 0xDA and body[-2] == 63 and not body[-1] & 0x0F:
+        elif marker[0][1] == 0xDA and body[-2] == 63 and not body[-1] & 0x0F:  # a scan of the last bits
             finished.update(body[1:-3:2])
     return None
 
 
 def _differ_little(first: Image.Image, second: Image.Image) -> bool:
-    """Two endings give two pictures, which part where the data stopped. All that follows is missing."""
+    """Say whether little is missing, from two decodings with different endings. They differ where data is missing."""
     box = ImageChops.difference(first, second).getbbox()
     if not box:
         return True
-    (left, top, right, bottom), (width, height) = box, first.size
+    left, top, right, bottom = box
+    width, height = first.size
     # The picture may have been turned upright since, so the lost corner is the nearest one.
     across, down = min(width - left, right), min(height - top, bottom)
     if min(across, down) <= BLOCK:

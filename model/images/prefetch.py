@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 def prefetched(
     decode: Callable[[Item], Result], items: Iterable[Item], size: int, threads: int = DECODERS
 ) -> Iterator[list[tuple[Item, Result | UnreadableImage]]]:
-    """Batches of `size` items in order, each with its result or the reason that it has none."""
+    """Yield batches of `size` items in order, each with its result or the reason that it has none."""
 
     def attempt(item: Item) -> tuple[Item, Result | UnreadableImage]:
         try:
@@ -26,16 +26,17 @@ def prefetched(
         except UnreadableImage as error:
             return item, type(error)(*error.args)  # without the traceback, whose frames hold the picture
 
-    def begun(batch: list[Item]) -> Iterator[tuple[Item, Result | UnreadableImage]]:
+    def submit(batch: list[Item]) -> Iterator[tuple[Item, Result | UnreadableImage]]:
         share = math.ceil(len(batch) / threads)
         parts = (map(attempt, batch[at : at + share]) for at in range(0, len(batch), share))
         return chain.from_iterable(pool.map(list, parts))
 
-    remaining, pool = iter(items), ThreadPoolExecutor(threads, "decode")
+    remaining = iter(items)
+    pool = ThreadPoolExecutor(threads, "decode")
     started: deque[Iterator[tuple[Item, Result | UnreadableImage]]] = deque()
     try:
         while batch := list(islice(remaining, size)):
-            started.append(begun(batch))
+            started.append(submit(batch))
             if len(started) > 1:
                 yield list(started.popleft())
         yield from map(list, started)

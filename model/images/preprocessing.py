@@ -20,11 +20,12 @@ class Preprocessing(Record):
     squash: float = Field(default=0.5, ge=0, le=1)
 
     def box(self, width: int, height: int) -> tuple[float, float, float, float]:
-        """The part of a picture that the network sees: left, top, right, bottom."""
+        """Return the part of a picture that the network sees: left, top, right, bottom."""
         short = min(width, height)
         kept_width, kept_height = (min(side, short * math.pow(side / short, self.squash)) for side in (width, height))
         left, top = (width - kept_width) / 2, (height - kept_height) / 2
         return left, top, width - left, height - top
 
     def pixels(self, picture: Image.Image) -> Pixels:
+        """Crop and resize a picture for the network."""
         return np.asarray(picture.resize((self.size, self.size), Image.Resampling.BICUBIC, self.box(*picture.size)))

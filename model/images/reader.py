@@ -14,7 +14,7 @@ from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from model.errors import OversizedImage, UnreadableImage
 from model.images.appearance import KEPT_SIDE, as_shown
-from model.images.file_formats import DAMAGED, FORMATS, lacks_boxes, why_unidentified
+from model.images.file_formats import DAMAGED, FORMATS, is_truncated_heif, why_unidentified
 from model.images.mending import is_cut, may_be_cut, mended
 
 MAX_BYTES = 50_000_000
@@ -28,7 +28,7 @@ _large_decode = threading.Lock()
 ImageInput = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO | Image.Image | np.ndarray
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-# Pillow refuses at twice this figure, wherever a format declares a size, and only warns below that.
+# Pillow refuses at twice this number, wherever a format declares a size, and only warns below that.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2
 PngImagePlugin.MAX_TEXT_CHUNK = 16 * 2**20  # it bounds a colour profile too
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -36,7 +36,7 @@ warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")  # rema
 
 
 def read_image(source: ImageInput, side: int = KEPT_SIDE) -> Image.Image:
-    """Decode by content, whatever the name. Raises `UnreadableImage` with the cause.
+    """Decode an image by its content, whatever its name, or raise `UnreadableImage` with the cause.
 
     A large picture shrinks, but its short side stays at least `side`, and at least `KEPT_SIDE`.
     """
@@ -56,7 +56,7 @@ def read_image(source: ImageInput, side: int = KEPT_SIDE) -> Image.Image:
     if isinstance(source, io.TextIOBase):
         raise TypeError("the file is open as text; open it with 'rb'")
     if not hasattr(source, "read"):
-        hint = "; give several to predict_many" * isinstance(source, list | tuple)
+        hint = "; give several to predict_many" if isinstance(source, list | tuple) else ""
         kinds = "a path, bytes, an open file, a PIL image or an RGB array"
         raise TypeError(f"an image is {kinds}, not {type(source).__name__}{hint}")
     return _read(source if source.seekable() else io.BytesIO(source.read(MAX_BYTES + 1)), side)
@@ -70,7 +70,7 @@ def _from_array(values: np.ndarray) -> Image.Image:
 
 @contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Raises `UnreadableImage` with the cause, and never waits on a pipe."""
+    """Open a regular file, or raise `UnreadableImage` with the cause. This never waits on a pipe."""
     try:
         if not os.path.isfile(path) and os.path.exists(path):
             raise UnreadableImage("not a regular file")
@@ -81,12 +81,13 @@ def opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def _read(file: BinaryIO, side: int) -> Image.Image:
+    """Check a file against the limits and decode it. If that fails, try to mend it."""
     length = file.seek(0, os.SEEK_END)
     if length == 0:
         raise UnreadableImage("the file is empty")
     if length > MAX_BYTES:
         raise OversizedImage(TOO_MANY_BYTES)
-    if lacks_boxes(file, length):
+    if is_truncated_heif(file, length):
         raise UnreadableImage(DAMAGED)
 
     def decode(content: bytes) -> Image.Image:
@@ -118,6 +119,10 @@ def _read(file: BinaryIO, side: int) -> Image.Image:
 
 
 def _decode(image: Image.Image, side: int) -> Image.Image:
+    """Decode an opened image. `info["encoding"]` of the result says how the file was saved."""
+    encoding = repr((image.format, image.size, getattr(image, "quantization", None)))
     with _large_decode if image.width * image.height > LARGE_PIXELS else nullcontext():
         image.draft(None, (side, side))  # JPEG decodes at a half, a quarter or an eighth of the size
-        return as_shown(image, side)
+        picture = as_shown(image, side)
+    picture.info["encoding"] = encoding
+    return picture

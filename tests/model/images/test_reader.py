@@ -234,9 +234,19 @@ def test_a_white_drawing_on_a_clear_ground_is_laid_on_black():
 def test_a_large_decode_takes_its_turn_by_its_declared_size(monkeypatch):
     held = []
     monkeypatch.setattr(reader, "LARGE_PIXELS", 10**6)
-    monkeypatch.setattr(reader, "as_shown", lambda image, _: held.append((image.width, reader._large_decode.locked())))
+    monkeypatch.setattr(
+        reader, "as_shown", lambda image, _: held.append((image.width, reader._large_decode.locked())) or image
+    )
     read_image(encoded(PHOTO.resize((1400, 1400)), "JPEG", progressive=True))
     assert held == [(350, True)]
+
+
+def test_a_picture_says_how_its_file_was_saved():
+    frame, next_frame, recompressed = (
+        read_image(encoded(picture, "JPEG", quality=quality)).info["encoding"]
+        for picture, quality in [(PHOTO, 90), (ImageOps.flip(PHOTO), 90), (PHOTO, 60)]
+    )
+    assert frame == next_frame != recompressed
 
 
 def test_awkward_files_from_real_tools_are_read_or_refused_for_their_true_cause(real_data):
