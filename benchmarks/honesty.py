@@ -17,12 +17,13 @@ from benchmarks.remade import SHAPES, remake
 from model.bundle.storage import load_bundle
 from model.networks.pretrained import PretrainedNetwork
 from model.prediction import Verdict
-from training.data.training_set import labels_of, load_training_set
+from training.data.manifest import labels_of, subjects_of
+from training.data.training_set import load_training_set
 from training.distributed import Process
 from training.overrides import Overrides, parse_overrides
-from training.pretrained.embeddings import embeddings_of
+from training.pretrained.embeddings import embed_rows
 from training.pretrained.head import fit_head, scores_of
-from training.pretrained.look_alikes import Kinship
+from training.pretrained.look_alikes import with_look_alikes
 from training.progress import Progress
 from training.recipe import pretrained_recipe
 
@@ -35,14 +36,22 @@ def left_out_auroc(folder: Path, model: Path, settings: Overrides) -> float:
     assert isinstance(network, PretrainedNetwork)
     images, process, areas = load_training_set(str(folder), None, recipe, Progress()), Process(torch.device("cpu")), []
     taught, tested = (
-        embeddings_of(rows, network, recipe.preprocessing, process, Progress()) for rows in (images.train, images.test)
+        embed_rows(rows, network, recipe.preprocessing, process, Progress())
+        for rows in (images.of("train"), images.of("test"))
     )
     for name in images.classes:
-        kept, others = [row.label != name for row in images.train], [other for other in images.classes if other != name]
-        rows = [row for row in images.train if row.label != name]
-        fitted = fit_head(network.spec, taught[kept], labels_of(rows, others), Kinship.of(rows), True)
+        kept, others = (
+            [row.label != name for row in images.of("train")],
+            [other for other in images.classes if other != name],
+        )
+        rows = [row for row in images.of("train") if row.label != name]
+        rows = [
+            row for row in with_look_alikes(images, rows, taught[kept], network.spec).of("train") if row.label != name
+        ]
+        copies = torch.tensor([row.copy for row in rows])
+        fitted = fit_head(network.spec, taught[kept], labels_of(rows, others), copies, subjects_of(rows))
         familiarity = scores_of(tested, fitted.head, fitted.ood_score).familiarity
-        areas.append(roc_auc_score([row.label != name for row in images.test], familiarity))
+        areas.append(roc_auc_score([row.label != name for row in images.of("test")], familiarity))
     return float(np.mean(areas))
 
 

@@ -22,8 +22,8 @@ from training.calibration.calibrate import calibrate
 from training.calibration.none_of_these import Outliers
 from training.calibration.out_of_sample import OutOfSample, subjects_by_class
 from training.pretrained.backbones import load_backbone
-from training.pretrained.head import fit_head, subjects_among
-from training.pretrained.look_alikes import Kinship
+from training.pretrained.head import fit_head
+from training.pretrained.look_alikes import find_subjects
 from training.recipe import CalibrationSettings, pretrained_recipe
 
 COMMAND = [sys.executable, "-c", "from howsure.cli import main; main()"]
@@ -41,25 +41,22 @@ def heads() -> Iterator[Row]:
     reuse_small_blocks()  # as `train` and `teach` do
     spec = load_backbone(pretrained_recipe().backbone, 224)[0].spec
 
-    def made_up(count: int) -> tuple[Tensor, Tensor, Kinship]:
+    def made_up(count: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         rows, width = torch.randperm(count), sum(spec.widths)
         scenes = torch.randn(count // 5, width) + 0.2 * torch.randn(10, width)[torch.arange(count // 5) % 10]
         frames = torch.empty(count, width, dtype=torch.float16).normal_(std=0.4).add_(scenes.half()[rows // 5])
-        return frames, rows // 5 % 10, Kinship(rows, rows, torch.randint(2, (count, 144)))
+        return frames, rows // 5 % 10, rows, torch.randint(2, (count, 144))
 
-    def refit(embeddings: Tensor, labels: Tensor, known: Kinship, look_alikes: bool) -> None:
-        fitted = fit_head(spec, embeddings, labels, known, look_alikes)
-        out_of_sample, counts = (
-            OutOfSample(fitted.scores, labels, fitted.subjects),
-            subjects_by_class(labels, fitted.subjects, 10),
-        )
-        calibrate(out_of_sample, counts, Outliers(-10, [], 0), CalibrationSettings(), {})
+    def refit(embeddings: Tensor, labels: Tensor, copies: Tensor, layouts: Tensor, look_alikes: bool) -> None:
+        subjects = find_subjects(spec, embeddings, labels, copies, layouts) if look_alikes else copies
+        sample = OutOfSample(fit_head(spec, embeddings, labels, copies, subjects).scores, labels, subjects)
+        calibrate(sample, subjects_by_class(labels, subjects, 10), Outliers(-10, [], 0), CalibrationSettings(), {})
 
     few = made_up(500)
     grouped, plain = median_seconds(lambda: refit(*few, True), lambda: refit(*few, False), rounds=5)
     yield Row("Fitting and calibrating a head on 500 photos in bursts", 1000 * grouped, "No bursts", 1000 * plain, "ms")
     many, before = made_up(25_000), _peak_megabytes()
-    started, _, found = time.perf_counter(), subjects_among(spec, *many), time.perf_counter()
+    started, _, found = time.perf_counter(), find_subjects(spec, *many), time.perf_counter()
     refit(*many, True)
     yield Row("The same on 25,000", time.perf_counter() - found, "Finding their subjects alone", found - started, "s")
     yield Row("The same on 25,000", _peak_megabytes(), "The backbone and their embeddings alone", before, "MB")

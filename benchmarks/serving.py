@@ -11,7 +11,8 @@ import numpy as np
 from benchmarks.apps import running
 from benchmarks.inputs import photo, pretrained_bundle
 from benchmarks.measure import Row, median_seconds
-from model.bundle.storage import Bundle, SeenImages, load_bundle, save_bundle
+from model.bundle.private import SeenImages
+from model.bundle.storage import Bundle, load_bundle, save_bundle
 from model.networks.architecture import build
 
 CLIENTS = 32

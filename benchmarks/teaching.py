@@ -28,11 +28,12 @@ from training.calibration.out_of_sample import subject_shares
 from training.data import manifest
 from training.data.cache import Cache, cache_key
 from training.data.decoding import identify
+from training.data.manifest import labels_of
 from training.data.sources import list_files
-from training.data.training_set import labels_of, load_training_set
+from training.data.training_set import for_audit, load_training_set
 from training.distributed import Process
-from training.pretrained.embeddings import _kind, embeddings_of
-from training.pretrained.head import _fit
+from training.pretrained.embeddings import cache_kind, embed_rows
+from training.pretrained.head import fit_on_rows
 from training.pretrained.train_head import backbone_for
 from training.progress import Progress
 from training.recipe import PretrainedRecipe, pretrained_recipe
@@ -61,11 +62,11 @@ def _embedded(
     name: str, extractor: PretrainedNetwork, recipe: PretrainedRecipe
 ) -> tuple[list[manifest.Row], Tensor, Tensor]:
     """All of a small set's photos, shuffled, with their embeddings and labels."""
-    images = load_training_set(str(real_data() / "few" / name), None, recipe, Progress(), for_audit=True)
-    rows = images.train
+    images = load_training_set(str(real_data() / "few" / name), None, recipe, Progress(), for_audit)
+    rows = images.of("train")
     return (
         rows,
-        embeddings_of(rows, extractor, recipe.preprocessing, Process(CPU), Progress()),
+        embed_rows(rows, extractor, recipe.preprocessing, Process(CPU), Progress()),
         labels_of(rows, images.classes),
     )
 
@@ -86,7 +87,7 @@ def _labels_needed(
         """The head of `fit_head`, without the folds that only tell its figure."""
         own, copies = labels[list(chosen)], torch.tensor([rows[number].copy for number in chosen])
         weights = subject_shares(own, copies).float()
-        return _fit(extractor.spec, embeddings[list(chosen)], own, weights, torch.arange(len(own)))[0]
+        return fit_on_rows(extractor.spec, embeddings[list(chosen)], own, weights, torch.arange(len(own)))[0]
 
     def accuracy(head: Head, test: list[int]) -> float:
         return float((head(embeddings[test]).argmax(1) == labels[test]).float().mean())
@@ -157,7 +158,7 @@ def large_folder() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as temp:
         os.environ["HOWSURE_CACHE"], folder = f"{temp}/cache", Path(temp, "photos")
         _make_up(folder, range(LABELLED + WAITING))
-        _fill_cache(folder, _kind(extractor, recipe.preprocessing, CPU), recipe, embeddings, labels)
+        _fill_cache(folder, cache_kind(extractor, recipe.preprocessing, CPU), recipe, embeddings, labels)
         with _teaching(folder) as (page, app, started):
             usable = time.perf_counter() - started
             page.wait_for_selector("#standing .range")

@@ -62,9 +62,13 @@ def calibrate(
     model: _Place | None = None,
     settings: _Settings = None,
     unrelated: _Place | None = None,
+    assume_new: bool = False,
     device: str | None = None,
 ) -> Trained:
-    """As `howsure calibrate`."""
+    """Calibrate a model again on the labelled images in `data`, and write it to `out`.
+
+    A model that cannot tell which photos it trained on is refused, unless `assume_new` says that none of these did.
+    """
     _require_own("model", "training")
     from howsure.results import Trained
     from model.bundle.storage import load_bundle
@@ -74,7 +78,14 @@ def calibrate(
 
     old, where, folder = load_bundle(_text(model)), pick_device(device), Path(out).expanduser()
     new = recalibrate(
-        old, os.fspath(data), folder, where, ConsoleProgress(), unrelated=_text(unrelated), settings=settings
+        old,
+        os.fspath(data),
+        folder,
+        where,
+        ConsoleProgress(),
+        unrelated=_text(unrelated),
+        settings=settings,
+        assume_new=assume_new,
     )
     return Trained(new, where, folder)
 

@@ -29,7 +29,7 @@ def _at_home(path: Path | None) -> Path | None:
 
 
 ModelOption = Annotated[
-    str | None, Option(metavar="DIR", help="A bundle's folder or zip. The default is the shipped one.")
+    str | None, Option(metavar="DIR", help="A model's folder or zip. The default is the shipped model.")
 ]
 Device = Annotated[str | None, Option(metavar="D", help="cuda, cuda:N, mps or cpu. The default is the best.")]
 Source = Annotated[str, Option(metavar="SOURCE", help="A folder of class folders, a zip of one, cifar10 or cifar100.")]
@@ -130,14 +130,21 @@ def calibrate(
     model: ModelOption = None,
     unrelated: Unrelated = None,
     overrides: SetOption = None,
+    assume_new: Annotated[
+        bool, Option("--assume-new", help="None of these photos trained the model. Needed if it cannot tell.")
+    ] = False,
     device: Device = None,
 ) -> None:
-    """Fit a model's probabilities to other labelled images, with no training, into a new bundle."""
+    """Fit a model's probabilities to other labelled images, with no training, and save it as a new model."""
     from training.overrides import parse_overrides
 
     reuse_small_blocks()
     model, device, settings = chosen("model", model), chosen("device", device), parse_overrides(overrides)
-    print(howsure.calibrate(data, out, model=model, settings=settings, unrelated=unrelated, device=device))
+    print(
+        howsure.calibrate(
+            data, out, model=model, settings=settings, unrelated=unrelated, assume_new=assume_new, device=device
+        )
+    )
 
 
 @commands.command()
@@ -145,7 +152,7 @@ def evaluate(
     data: Source,
     out: Out,
     model: ModelOption = None,
-    against: Annotated[str | None, Option(metavar="MODEL", help="Another bundle to compare it with.")] = None,
+    against: Annotated[str | None, Option(metavar="MODEL", help="Another model to compare it with.")] = None,
     unrelated: Unrelated = None,
     overrides: SetOption = None,
     device: Device = None,

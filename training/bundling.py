@@ -1,86 +1,98 @@
-"""How both kinds of training end: calibrating, auditing, scoring the user's own splits, and packing the bundle."""
+"""The steps that follow every recipe: calibrate the fitted model, audit its images, and pack the bundle."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import torch
+import numpy as np
 
+from model.bundle.private import CrossValidation, SeenImages
 from model.bundle.schema import Calibration, Metadata, SplitFigure
-from model.bundle.storage import Bundle, SeenImages
-from model.networks.pretrained import PretrainedSpec
+from model.bundle.storage import Bundle
 from model.prediction import judge
 from model.scorer import Scores
 from training.calibration.calibrate import calibrate
 from training.calibration.held_out import held_out_record
 from training.calibration.none_of_these import Outliers
-from training.calibration.out_of_sample import MIN_SUBJECTS
+from training.calibration.out_of_sample import MIN_SUBJECTS, measurable
 from training.data.audit import Audit, audit
-from training.data.manifest import Row, counted_once, distinct, hashes_to_keep
-from training.data.training_set import TrainingSet, by_class_number
+from training.data.manifest import Row, counted_once, distinct, hashes_to_keep, labels_of, subjects_of
+from training.data.training_set import by_class_number
 from training.fit_result import FitResult, Scored, subject_counts
-from training.progress import Progress
 from training.recipe import CalibrationSettings
-from training.scoring import score_rows
 
-MIN_VAL_SUBJECTS = 30  # with fewer, the folds calibrate
-
-
-class Judged(NamedTuple):
-    calibration: Calibration
-    fitted_on: list[Row]
-    val: Scored
-    audit: Audit
+MIN_VAL_SUBJECTS = 30  # with fewer in the validation split, the cross-validated scores calibrate
 
 
-def calibrate_and_audit(
-    images: TrainingSet, fit: FitResult, answers: CalibrationSettings, device: torch.device, progress: Progress
-) -> Judged:
-    classes, offered = images.classes, {row.digest for row in (*fit.rows, *fit.val)}
-    left_out = distinct(row for row in images.found.of("train", "val") if row.digest not in offered)
-    val, others, rest = (
-        score_rows(fit.model, rows, device, progress)
-        for rows in (fit.val, fit.unrelated, [row for row in left_out if row.label in classes])
-    )
-    basis, counts = val, subject_counts(val.rows, classes)
-    if counts.min() < MIN_SUBJECTS or counts.sum() < MIN_VAL_SUBJECTS:
-        basis, counts = fit.held_out, subject_counts(fit.rows, classes)
-    outliers, catch = Outliers.of(fit.far, others.scores.familiarity.numpy()), by_class_number(answers, classes)
-    calibration = calibrate(basis.counted_once().out_of_sample(classes), counts, outliers, answers, catch)
-    parts = fit.held_out, val, rest
-    judgement = judge(Scores.joined(part.scores for part in parts), calibration)
-    found = audit(images.found, classes, [row for part in parts for row in part.rows], judgement, fit.rows)
-    return Judged(calibration, basis.rows + others.rows, val, found)
-
-
-def build_bundle(
-    images: TrainingSet, fit: FitResult, answers: CalibrationSettings, device: torch.device, progress: Progress
-) -> tuple[Bundle, Audit]:
-    """Test images are scored last, when nothing is left to choose."""
-    model, classes = fit.model, images.classes
-    judged = calibrate_and_audit(images, fit, answers, device, progress)
-    out_of_sample, counts = fit.held_out.counted_once().out_of_sample(classes), subject_counts(fit.rows, classes)
-    folds = {"out_of_fold": isinstance(fit.architecture, PretrainedSpec), "same_subjects": fit.same_subjects}
+def build_bundle(fit: FitResult, settings: CalibrationSettings) -> tuple[Bundle, Audit]:
+    """Calibrate a fitted model and measure it. Test images are scored last, when nothing is left to choose."""
+    classes = fit.manifest.classes
+    val = fit.score(fit.manifest.of("val") if fit.out_of_fold else [])
+    calibration, calibrated_on = _calibrate_fit(fit, val, settings)
+    held_out = fit.held_out.fair_sample()
+    counts = subject_counts(fit.offered, classes)
+    record = held_out_record(held_out.out_of_sample(classes), counts, calibration)
     metadata = Metadata(
         architecture=fit.architecture,
         classes=classes,
-        preprocessing=model.preprocessing,
-        calibration=judged.calibration,
-        held_out=held_out_record(out_of_sample, counts, judged.calibration).model_copy(update=folds),
-        val=_figure(judged.val, classes),
-        test=_figure(score_rows(model, counted_once(images.test), device, progress), classes),
+        preprocessing=fit.preprocessing,
+        calibration=calibration,
+        held_out=record.model_copy(update={"out_of_fold": fit.out_of_fold, "same_subjects": fit.same_subjects}),
+        val=_split_accuracy(val, classes),
+        test=_split_accuracy(fit.score(counted_once(fit.manifest.of("test"))), classes),
         origin=fit.origin,
     )
     trained = {row.digest for row in fit.trained}
-    seen = SeenImages(
-        hashes_to_keep(fit.trained), hashes_to_keep(r for r in judged.fitted_on if r.digest not in trained)
+    seen = SeenImages(hashes_to_keep(fit.trained), hashes_to_keep(r for r in calibrated_on if r.digest not in trained))
+    is_measured = measurable(counts)[labels_of(held_out.rows, classes)].tolist()
+    measured = held_out.only(row for row, kept in zip(held_out.rows, is_measured, strict=True) if kept)
+    folds = _cross_validation(measured, classes) if fit.out_of_fold and measured.rows else None
+    return Bundle(metadata, fit.network, fit.ood_score, seen, folds), _audit_fit(fit, val, calibration)
+
+
+def _calibrate_fit(fit: FitResult, val: Scored, settings: CalibrationSettings) -> tuple[Calibration, list[Row]]:
+    """Calibrate on the validation split if it is large enough, or else on the held-out scores.
+
+    The rows that were used are returned too.
+    """
+    classes = fit.manifest.classes
+    basis = val
+    counts = subject_counts(val.rows, classes)
+    if counts.min() < MIN_SUBJECTS or counts.sum() < MIN_VAL_SUBJECTS:
+        basis = fit.held_out
+        counts = subject_counts(fit.offered, classes)
+    # With no fair photo at all, no class is measurable, and the scores only keep the model modest.
+    sample = basis.fair_sample() if counts.any() else basis
+    outliers = Outliers.of(fit.synthetic_score, fit.score(fit.outliers).scores.familiarity.numpy())
+    calibration = calibrate(
+        sample.out_of_sample(classes), counts, outliers, settings, by_class_number(settings, classes)
     )
-    return Bundle(metadata, model.network, model.ood_score, seen), judged.audit
+    return calibration, basis.rows + fit.outliers
 
 
-def _figure(scored: Scored, classes: Sequence[str]) -> SplitFigure | None:
-    if not scored.rows:
+def _audit_fit(fit: FitResult, val: Scored, calibration: Calibration) -> Audit:
+    """Audit the held-out and validation images, and those that were left out of training."""
+    manifest = fit.manifest
+    used = {row.digest for row in manifest.of("train", "val")}
+    left_out = [row for row in manifest.readable("train", "val") if row.digest not in used]
+    rest = fit.score(distinct(row for row in left_out if row.label in manifest.classes))
+    parts = [part for part in (fit.held_out, val, rest) if part.rows]
+    judgement = judge(Scores.joined(part.scores for part in parts), calibration)
+    return audit(manifest, [row for part in parts for row in part.rows], judgement, fit.offered)
+
+
+def _split_accuracy(scored: Scored, classes: Sequence[str]) -> SplitFigure | None:
+    """Measure the model on a split that the user set apart, if there is one."""
+    sample = scored.fair_sample().out_of_sample(classes)
+    if not len(sample.labels):
         return None
-    out_of_sample = scored.counted_once().out_of_sample(classes)
-    return SplitFigure(
-        top1=out_of_sample.top1(), images=len(out_of_sample.labels), subjects=len(out_of_sample.subjects.unique())
+    return SplitFigure(top1=sample.top1(), images=len(sample.labels), subjects=len(sample.subjects.unique()))
+
+
+def _cross_validation(scored: Scored, classes: Sequence[str]) -> CrossValidation:
+    """Keep the cross-validated scores, so that `evaluate` can report on the training folder."""
+    return CrossValidation(
+        digests=np.array([list(row.digest) for row in scored.rows], np.uint8),
+        labels=labels_of(scored.rows, classes).numpy(),
+        subjects=subjects_of(scored.rows).numpy(),
+        logits=scored.scores.logits.numpy(),
+        familiarity=scored.scores.familiarity.numpy(),
     )

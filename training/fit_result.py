@@ -1,6 +1,6 @@
-"""What either kind of training hands on: a model, and its scores of images whose subjects it did not train on."""
+"""What every recipe hands on to calibration: a fitted network, and its out-of-sample scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,72 +8,71 @@ import torch
 from torch import Tensor, nn
 
 from model.bundle.schema import Origin
-from model.bundle.storage import Bundle
 from model.images.preprocessing import Preprocessing
 from model.networks.architecture import Architecture
 from model.networks.network import Network
 from model.scorer import Scores
 from model.uncertainty import Estimate
 from training.calibration.out_of_sample import OutOfSample, subjects_by_class
-from training.data.manifest import Row, counted_once
-from training.data.training_set import labels_of
-from training.recipe import DataSettings
-
-
-class UncalibratedModel(NamedTuple):
-    """All that scores an image. It is not calibrated yet."""
-
-    network: Network
-    ood_score: nn.Module
-    preprocessing: Preprocessing
-    classes: list[str]
-    look_alikes: bool  # whether a backbone finds subjects among the images that it scores
-
-    @classmethod
-    def of(cls, bundle: Bundle, data: DataSettings) -> "UncalibratedModel":
-        metadata = bundle.metadata
-        return cls(bundle.network, bundle.ood_score, metadata.preprocessing, metadata.classes, data.finds_look_alikes)
+from training.data.manifest import Manifest, Row, counted_once, labels_of, subjects_of
 
 
 class Scored(NamedTuple):
-    rows: list[Row]  # with their subjects as they were found
+    """Rows of a manifest, with a model's scores for each view of their images."""
+
+    rows: list[Row]
     by_view: Scores
 
     @property
     def scores(self) -> Scores:
+        """Average the scores over the views."""
         return self.by_view.averaged()
 
     def only(self, rows: Iterable[Row]) -> "Scored":
+        """Keep these rows, in this order."""
         place = {row.number: index for index, row in enumerate(self.rows)}
-        chosen = [place[row.number] for row in rows]
-        return Scored(
-            [self.rows[index] for index in chosen], self.by_view.where(torch.tensor(chosen, dtype=torch.long))
-        )
+        rows = list(rows)
+        return Scored(rows, self.by_view.where(torch.tensor([place[row.number] for row in rows], dtype=torch.long)))
 
-    def counted_once(self) -> "Scored":
-        return self.only(counted_once(self.rows))
+    def fair_sample(self) -> "Scored":
+        """Keep the rows that may measure a model."""
+        return self.only(fair_sample(self.rows))
 
     def out_of_sample(self, classes: Sequence[str]) -> OutOfSample:
+        """Reduce the rows to the labels and subjects that calibration and the metrics need."""
         return OutOfSample(self.scores, labels_of(self.rows, classes), subjects_of(self.rows))
 
 
 @dataclass(frozen=True)
 class FitResult:
-    model: UncalibratedModel
+    """A model that is fitted, but not yet calibrated."""
+
+    manifest: Manifest  # with its final subjects
     architecture: Architecture
+    preprocessing: Preprocessing
+    network: Network
+    ood_score: nn.Module
     origin: Origin
-    rows: list[Row]  # all the labelled ones that it was offered, with their subjects
-    trained: list[Row]  # unrelated ones too
-    held_out: Scored  # or out of fold
-    val: list[Row]  # the user's, unless they are among the held-out ones
-    unrelated: list[Row]  # those that did not train
-    far: float  # a typical OOD score of an image that is nothing like the classes
-    same_subjects: Estimate | None = None
+    score: Callable[[Sequence[Row]], Scored]  # scores any rows with the finished network
+    trained: list[Row]  # including unrelated images
+    held_out: Scored  # each by a model that trained on nothing of its subject
+    out_of_fold: bool  # whether those are the training images, cross-validated. If not, they include `val`.
+    outliers: list[Row]  # unrelated images that did not train
+    synthetic_score: float  # a typical OOD score of a synthetic outlier
+    same_subjects: Estimate | None = None  # the accuracy where other photos of an image's subject did train
+
+    @property
+    def offered(self) -> list[Row]:
+        """Return the labelled rows that were divided between training and `held_out`."""
+        return self.manifest.of("train") if self.out_of_fold else self.manifest.of("train", "val")
 
 
-def subjects_of(rows: Iterable[Row]) -> Tensor:
-    return torch.tensor([row.subject for row in rows], dtype=torch.long)
+def fair_sample(rows: Iterable[Row]) -> list[Row]:
+    """Keep one copy of each picture, and no photo that a model picked for labelling."""
+    return counted_once(row for row in rows if not row.is_model_chosen)
 
 
 def subject_counts(rows: Sequence[Row], classes: Sequence[str]) -> Tensor:
-    return subjects_by_class(labels_of(rows, classes), subjects_of(rows), len(classes))
+    """Count the subjects of each class on which a model could be measured."""
+    fair = [row for row in rows if not row.is_model_chosen]
+    return subjects_by_class(labels_of(fair, classes), subjects_of(fair), len(classes))

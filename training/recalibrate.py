@@ -1,4 +1,4 @@
-"""A bundle's temperature, sets and "none of these", fitted again on other images. The network stays as it is."""
+"""Calibrating a saved model again on other images. Its network stays as it is."""
 
 import dataclasses
 from pathlib import Path
@@ -6,25 +6,27 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from model.bundle.storage import Bundle, SeenImages, save_bundle
+from model.bundle.storage import Bundle, save_bundle
 from model.errors import UserError
+from model.text import listed, quoted
 from training.calibration.calibrate import calibrate
 from training.calibration.held_out import held_out_record
 from training.calibration.none_of_these import Outliers
 from training.calibration.out_of_sample import MIN_SUBJECTS
-from training.data.manifest import Manifest, Reason, by, counted_once, hashes_of, hashes_to_keep
+from training.data.manifest import Manifest, Reason, Row, by, counted_once, hashes_of, hashes_to_keep
 from training.data.near_copies import among
 from training.data.splits import position
-from training.data.training_set import LISTED_CLASSES, by_class_number
+from training.data.training_set import by_class_number
 from training.evaluation.seen_images import manifest_for, seen_among
-from training.fit_result import UncalibratedModel, subject_counts
+from training.fit_result import fair_sample, subject_counts
 from training.out_folder import claimed, interrupted_run
 from training.overrides import Overrides
 from training.progress import Progress
-from training.recipe import calibration_settings_of
-from training.scoring import score_rows
+from training.recipe import DataSettings, calibration_settings_of
+from training.scoring import score_with, with_look_alikes_of
 
 MIN_IMAGES = 10
+LABELLED = ("train", "val", "test")
 
 
 def recalibrate(
@@ -36,74 +38,86 @@ def recalibrate(
     *,
     unrelated: str | None = None,
     settings: Overrides | None = None,
+    assume_new: bool = False,
 ) -> Bundle:
-    """Without unrelated images, the curve is fitted against the outliers that the bundle recorded."""
-    old, classes, (data, answers) = (
-        bundle.metadata,
-        bundle.metadata.classes,
-        calibration_settings_of(bundle.metadata, settings or {}),
-    )
-    catch, preprocessing = (
-        by_class_number(answers, classes),
-        old.preprocessing.model_copy(update={"views": answers.views}),
-    )
+    """Calibrate a saved model again on the images of a source, and write the result to `out`.
+
+    Without unrelated images, "none of these" is fitted against the outliers that the model recorded.
+    """
+    old = bundle.metadata
+    data, answers = calibration_settings_of(old, settings or {})
+    catch = by_class_number(answers, old.classes)
+    if not bundle.seen.knows_training_images and not assume_new:
+        raise UserError(
+            "this model cannot tell which photos it trained on, and calibrating on those would make it far too sure. "
+            "Use its original model folder, or add --assume-new if none of these photos trained it"
+        )
+    preprocessing = old.preprocessing.model_copy(update={"views": answers.views})
+    bundle = dataclasses.replace(bundle, metadata=old.model_copy(update={"preprocessing": preprocessing}))
     with claimed(out):
         interrupted_run(out, None)
-        found = manifest_for(old, source, unrelated, data, progress)
-        splits = ["train", "val"] if found.of("train", "val") else ["test"]
-        kept = _usable(found, splits, bundle)
-        for note in kept.notes():
-            progress.note(note)
-        rows, others = counted_once(kept.of(*splits)), counted_once(kept.of("unrelated"))
-        if len(rows) < MIN_IMAGES:
-            raise UserError(
-                f"{source} has {len(rows)} labelled images that the model did not train on, and calibration needs "
-                f"{MIN_IMAGES}. A test split beside a train split is never used"
-            )
-        if unrelated and not others:
-            raise UserError(f"{unrelated} has no readable image that the model did not train on")
-        _require_every_class(subject_counts(rows, classes).tolist(), classes, source)
-        progress.note(f"{len(rows):,} labelled and {len(others):,} unrelated images that the model did not train on")
-        model = UncalibratedModel.of(bundle, data)._replace(preprocessing=preprocessing)
-        scored, strange = (score_rows(model, part, device, progress) for part in (rows, others))
-        out_of_sample, counts, curve = (
-            scored.out_of_sample(classes),
-            subject_counts(scored.rows, classes),
-            old.calibration.none_of_these,
-        )
-        _require_every_class(counts.tolist(), classes, source)  # look-alikes are known only now
-        outliers = Outliers(curve.far, curve.outlier_quantiles, curve.outlier_count)
-        outliers = Outliers.of(curve.far, strange.scores.familiarity.numpy()) if others else outliers
-        calibration = calibrate(out_of_sample, counts, outliers, answers, catch)
+        manifest = _calibration_images(bundle, source, unrelated, data, progress)
+        if data.finds_look_alikes:
+            manifest = with_look_alikes_of(bundle, manifest, LABELLED, device, progress)
+        rows = fair_sample(manifest.of(*LABELLED))
+        _require_every_class(rows, old.classes, source)
+        sample = score_with(bundle, rows, device, progress).out_of_sample(old.classes)
+        counts = subject_counts(rows, old.classes)
+        curve = old.calibration.none_of_these
+        outliers = Outliers(curve.synthetic_score, curve.outlier_quantiles, curve.outlier_count)
+        if others := counted_once(manifest.of("unrelated")):
+            familiarity = score_with(bundle, others, device, progress).scores.familiarity
+            outliers = Outliers.of(curve.synthetic_score, familiarity.numpy())
+        calibration = calibrate(sample, counts, outliers, answers, catch)
         origin = {
             "recipe": old.origin.recipe | {"answers": answers.model_dump(mode="json")},
             "data": old.origin.data.model_copy(update={"held_out_images": len(rows)}),
             "recalibrated": True,
         }
         changes = {
-            "preprocessing": preprocessing,
             "calibration": calibration,
-            "held_out": held_out_record(out_of_sample, counts, calibration),
-            "test": None,  # the figure to lead with is now that of the photos that it is meant for
+            "held_out": held_out_record(sample, counts, calibration),
+            "test": None,  # the accuracy to lead with is now that on the photos that the model is meant for
             "val": None,
             "origin": old.origin.model_copy(update=origin),
         }
-        used = np.unique(
-            np.concatenate([bundle.seen.calibrated, hashes_to_keep(kept.of(*splits, "unrelated"))]), axis=0
-        )
-        bundle = dataclasses.replace(
-            bundle, metadata=old.model_copy(update=changes), seen=SeenImages(bundle.seen.trained, used)
-        )
+        used = np.unique(np.concatenate([bundle.seen.calibrated, hashes_to_keep(manifest.rows)]), axis=0)
+        seen = dataclasses.replace(bundle.seen, calibrated=used)
+        bundle = Bundle(bundle.metadata.model_copy(update=changes), bundle.network, bundle.ood_score, seen)
         save_bundle(bundle, out)
     return bundle
 
 
-def _require_every_class(counts: list[int], classes: list[str], source: str) -> None:
-    if lacking := [f"'{name}' has {n}" for name, n in zip(classes, counts, strict=True) if n < MIN_SUBJECTS]:
-        more = f" and {len(lacking) - LISTED_CLASSES} more" * (len(lacking) > LISTED_CLASSES)
+def _calibration_images(
+    bundle: Bundle, source: str, unrelated: str | None, data: DataSettings, progress: Progress
+) -> Manifest:
+    """Read the images that may calibrate the model, and refuse a source that has too few."""
+    found = manifest_for(bundle.metadata, source, unrelated, data, progress)
+    splits = ["train", "val"] if found.of("train", "val") else ["test"]
+    kept = _usable(found, splits, bundle).only(*splits, "unrelated")
+    for note in kept.notes():
+        progress.note(note)
+    labelled = len(fair_sample(kept.of(*splits)))
+    others = len(counted_once(kept.of("unrelated")))
+    if labelled < MIN_IMAGES:
         raise UserError(
-            f"calibration needs {MIN_SUBJECTS} subjects of every class that the model did not train on, and in "
-            f"{source} {', '.join(lacking[:LISTED_CLASSES])}{more}. "
+            f"{source} has {labelled} labelled images that the model did not train on, and calibration needs "
+            f"{MIN_IMAGES}. A test split beside a train split is never used, and nor are photos that a model chose"
+        )
+    if unrelated and not others:
+        raise UserError(f"{unrelated} has no readable image that the model did not train on")
+    known = "that the model did not train on" if bundle.seen.knows_training_images else "that are assumed to be new"
+    progress.note(f"{labelled:,} labelled and {others:,} unrelated images {known}")
+    return kept
+
+
+def _require_every_class(rows: list[Row], classes: list[str], source: str) -> None:
+    """Refuse rows that lack enough subjects of some class."""
+    counts = zip(classes, subject_counts(rows, classes).tolist(), strict=True)
+    if lacking := [f"{quoted(name)} has {count}" for name, count in counts if count < MIN_SUBJECTS]:
+        raise UserError(
+            f"calibration needs {MIN_SUBJECTS} subjects (different things or scenes) of every class that the model did "
+            f"not train on, and in {source} {listed(lacking)}. "
             "Photos that look alike are one subject, unless data.subject=none"
         )
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
+from model.bundle.legacy import RetiredAnswerKeys
 from model.bundle.schema import Metadata
 from model.images.preprocessing import Preprocessing
 from model.networks.architecture import ConvNetSpec
@@ -94,12 +95,9 @@ class CalibrationSettings(Record):
     catch: dict[str, Annotated[float, Field(ge=0.5, lt=1)]] = {}  # a coverage of its own, by class
 
 
-class Answers(CalibrationSettings):
+class Answers(CalibrationSettings, RetiredAnswerKeys):
     views: Literal[1, 2, 6] = 2
     coverage: float = Field(default=0.99, ge=0.5, lt=1)
-    # Stored recipes may hold these two, which set nothing.
-    familiar: float | None = Field(default=None, exclude=True)
-    clearly_familiar: float | None = Field(default=None, exclude=True)
 
 
 class Recipe(Record):

@@ -8,9 +8,9 @@ import torch
 
 from model.bundle.storage import Bundle, save_bundle
 from model.cpu.allocator import keep_freed_memory, reuse_small_blocks
-from training.bundling import build_bundle, calibrate_and_audit
+from training.bundling import build_bundle
 from training.data.audit import Audit
-from training.data.training_set import load_training_set
+from training.data.training_set import for_audit, load_training_set
 from training.distributed import Process
 from training.out_folder import claimed, interrupted_run
 from training.pretrained.train_head import train_head
@@ -30,34 +30,34 @@ def train(
     unrelated: str | None = None,
     score_test: bool = True,
 ) -> tuple[Bundle, Audit] | None:
-    """Returns what was written, in the process that wrote it."""
+    """Train a model on a source, and write it to `out`. Only the main process returns the bundle and the audit."""
     with claimed(out) if process.is_main else nullcontext():
         earlier = interrupted_run(out, recipe)
-        for key in sorted(recipe.answers.model_fields_set & {"familiar", "clearly_familiar"}):
-            progress.note(f"answers.{key} sets nothing; answers.none_of_these has taken its place")
-        images = load_training_set(source, unrelated, recipe, progress)
+        manifest = load_training_set(source, unrelated, recipe, progress)
         if isinstance(recipe, PretrainedRecipe):
-            fit = train_head(images, recipe, process, progress)
+            fit = train_head(manifest, recipe, process, progress)
         else:
-            fit = train_network(images, recipe, out / CHECKPOINT_FILE, earlier, process, progress)
+            for note in recipe.answers.retirement_notes():
+                progress.note(note)
+            fit = train_network(manifest, recipe, out / CHECKPOINT_FILE, earlier, process, progress)
         if not fit:
             return None
-        images = images if score_test else dataclasses.replace(images, test=[])
-        bundle, audit = build_bundle(images, fit, recipe.answers, process.device, progress)
+        if not score_test:
+            fit = dataclasses.replace(fit, manifest=fit.manifest.only("train", "val", "unrelated"))
+        bundle, audit = build_bundle(fit, recipe.answers)
         save_bundle(bundle, out)
         (out / CHECKPOINT_FILE).unlink(missing_ok=True)
     return bundle, audit
 
 
 def audit_source(recipe: PretrainedRecipe, source: str, device: torch.device, progress: Progress) -> Audit:
-    """Every split is checked, since no model is kept."""
-    images = load_training_set(source, None, recipe, progress, for_audit=True)
-    fit = train_head(images, recipe, Process(device), progress)
+    """Audit every split of a source, with a model that is trained for the purpose and not kept."""
+    fit = train_head(load_training_set(source, None, recipe, progress, for_audit), recipe, Process(device), progress)
     assert fit
-    return calibrate_and_audit(images, fit, recipe.answers, device, progress).audit
+    return build_bundle(fit, recipe.answers)[1]
 
 
 def tune_process(recipe: AnyRecipe) -> None:
-    """These settings last as long as the process, so they are for a command and not for a notebook."""
+    """Tune the allocator and cuDNN for training. This lasts as long as the process, so only commands call it."""
     (reuse_small_blocks if isinstance(recipe, PretrainedRecipe) else keep_freed_memory)()
     torch.backends.cudnn.benchmark = True

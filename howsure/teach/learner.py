@@ -31,8 +31,9 @@ from training.data.decoding import identify
 from training.data.manifest import Row
 from training.data.sources import File
 from training.distributed import Process
-from training.pretrained.embeddings import embeddings_of, synthetic_embeddings
+from training.pretrained.embeddings import embed_rows, synthetic_embeddings
 from training.pretrained.head import scores_of
+from training.pretrained.look_alikes import with_look_alikes
 from training.pretrained.ridge import BLOCK
 from training.pretrained.train_head import fit_on_embeddings
 from training.progress import Progress
@@ -170,7 +171,7 @@ class Learner:
     def _embed(self, rows: Sequence[Row]) -> None:
         if new := [row for row in rows if row.digest not in self._embeddings]:
             process, preprocessing = Process(self.engine.device), self.recipe.preprocessing
-            found = self.engine.in_turn(lambda: embeddings_of(new, self.extractor, preprocessing, process, Progress()))
+            found = self.engine.in_turn(lambda: embed_rows(new, self.extractor, preprocessing, process, Progress()))
             self._embeddings.update(zip((row.digest for row in new), found.result(), strict=True))
 
     def _stacked(self, digests: Sequence[bytes]) -> Tensor:
@@ -180,7 +181,7 @@ class Learner:
         recipe, device = self.recipe, self.engine.device
         try:
             images = training_set(class_entries(self.store.root, listing, recipe), recipe)
-            self._embed(images.train)
+            self._embed(images.readable("train"))
         except UserError as error:
             self.store.look()
             if self.store.listing.labelled == listing.labelled:  # or it only met the folder in the middle of a change
@@ -190,11 +191,16 @@ class Learner:
         if len(images.classes) < 2:
             self._publish(Lesson(labelled))
             return
-        far = synthetic_embeddings(self.extractor, recipe.preprocessing, device, Progress())
-        fit = fit_on_embeddings(
-            images, recipe, self.extractor, self._stacked([row.digest for row in images.train]), far
-        )
-        self._publish(Lesson(labelled, *build_bundle(images, fit, recipe.answers, device, Progress())))
+        synthetic = synthetic_embeddings(self.extractor, recipe.preprocessing, device, Progress())
+
+        def embed(rows: Sequence[Row]) -> Tensor:
+            return self._stacked([row.digest for row in rows])
+
+        embeddings = embed(images.of("train"))
+        if recipe.data.finds_look_alikes:
+            images = with_look_alikes(images, images.of("train"), embeddings, self.extractor.spec)
+        fit = fit_on_embeddings(images, recipe, self.extractor, embeddings, synthetic, embed)
+        self._publish(Lesson(labelled, *build_bundle(fit, recipe.answers)))
 
     def _publish(self, lesson: Lesson) -> None:
         if lesson.bundle:

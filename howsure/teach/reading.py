@@ -1,14 +1,15 @@
 """The folder as `train` reads it, and what to do where that is not as a folder of class folders."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from howsure.teach.listing import Listing, home_of
 from model.errors import UserError
 from training.data.entries import Entry
 from training.data.labels.names import BURST, match_key
-from training.data.manifest import build_manifest
+from training.data.manifest import Manifest, build_manifest
 from training.data.sources import File
-from training.data.training_set import TrainingSet, list_classes
+from training.data.training_set import for_training, list_classes
 from training.progress import Progress
 from training.recipe import PretrainedRecipe
 
@@ -55,9 +56,9 @@ def _advice(root: Path, odd: Entry, entries: list[Entry]) -> str:
     )
 
 
-def training_set(entries: list[Entry], recipe: PretrainedRecipe) -> TrainingSet:
+def training_set(entries: list[Entry], recipe: PretrainedRecipe) -> Manifest:
     """Where `train` would stop at a class with no usable photo, this goes on without it."""
     labels = sorted({entry.label for entry in entries})
     found = build_manifest(entries, labels, recipe.preprocessing, recipe.data.near_copies, Progress())
     usable = {row.label for row in found.without_conflicts("train").rows}
-    return TrainingSet.of(found, sorted(usable), recipe.seed)
+    return for_training(replace(found, classes=sorted(usable)), recipe.seed)

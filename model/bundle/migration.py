@@ -12,7 +12,7 @@ def migrated(fields: Fields) -> Fields:
     """The fields of `bundle.json`. Format 2's hashes lie among its weights, under the names that they have today."""
     version = fields["format_version"]
     try:
-        for step in (_from_1, _from_2)[version - 1 :]:
+        for step in (_from_1, _from_2, _from_3)[version - 1 :]:
             fields = step(fields)
     except (KeyError, TypeError, AttributeError, ValueError, ZeroDivisionError) as error:
         raise ValueError(f"bundle.json lacks a part of format {version}: {error}") from error
@@ -56,4 +56,12 @@ def _from_2(fields: Fields) -> Fields:
             {"pooling": pooling, "block": block, "width": width}
             for (pooling, block), width in zip(parts, widths, strict=True)
         ]
-    return fields | {"format_version": 3}
+    return fields
+
+
+def _from_3(fields: Fields) -> Fields:
+    """Migrate format 3, which did not keep its cross-validated scores."""
+    curve = fields["calibration"]["none_of_these"]
+    curve["synthetic_score"] = curve.pop("far")
+    fields["origin"].pop("method", None)
+    return fields | {"format_version": 4}

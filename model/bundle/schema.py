@@ -5,12 +5,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
+from model.bundle.legacy import SampledImages
 from model.images.preprocessing import Preprocessing
 from model.networks.architecture import Architecture
 from model.record import Record
 from model.uncertainty import Bin, Estimate, Share
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 class NoneOfThese(Record):
@@ -20,7 +21,7 @@ class NoneOfThese(Record):
     slope: float = Field(gt=0)
     even_at: float  # the score at which the probability is a half
     # What `calibrate` needs to fit the curve again without new outliers:
-    far: float  # a typical score of an image that is nothing like the classes
+    synthetic_score: float  # a typical OOD score of a synthetic outlier, which is nothing like the classes
     outlier_quantiles: list[float] = []  # of the real outliers that fitted it
     outlier_count: NonNegativeInt = 0
 
@@ -105,13 +106,6 @@ class Epoch(Record):
     images_per_second: float
 
 
-class SampledImages(Record):
-    """How a bundle with no hashes of its images knows its training folder. The values are split keys."""
-
-    markers: list[str]  # of a few training images
-    test_cutoffs: dict[str, str]  # by class: an image whose key is at most this was kept back for testing
-
-
 class DataOrigin(Record):
     fingerprint: str
     train_images: int
@@ -130,7 +124,6 @@ class Origin(Record):
     seconds: float
     parameters: int
     hardware: str
-    method: int | None = None  # the edition of the head's fitting that gave `held_out`, if that is known
     recalibrated: bool = False
 
 

@@ -4,20 +4,19 @@ import hashlib
 import json
 import zipfile
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.torch
 import torch
-from numpy.typing import NDArray
 from pydantic import ValidationError
 from torch import Tensor, nn
 
 from model.atomic import write_atomically
 from model.bundle.migration import migrated
+from model.bundle.private import CrossValidation, SeenImages
 from model.bundle.schema import FORMAT_VERSION, Metadata
 from model.errors import UserError, faults
 from model.networks.architecture import build
@@ -26,22 +25,8 @@ from model.networks.network import Network
 METADATA_FILE, WEIGHTS_FILE, SEEN_FILE = "bundle.json", "weights.safetensors", "seen.safetensors"
 # The parts of the origin that name folders, columns or images. They are kept with the hashes.
 PRIVATE = [("data", "groups"), ("data", "sampled"), ("recipe", "unrelated", "leave_out")]
-PRIVATE += [("recipe", "data", key) for key in ("groups", "label", "subject", "exclude")]
+PRIVATE += [("recipe", "data", key) for key in ("groups", "file", "label", "subject", "exclude")]
 SHIPPED = Path(__file__).resolve().parents[2] / "weights"
-HASH_BYTES = 21
-Hashes = NDArray[np.uint8]  # (N, HASH_BYTES), perceptual
-
-
-def _no_hashes() -> Hashes:
-    return np.zeros((0, HASH_BYTES), np.uint8)
-
-
-@dataclass(frozen=True)
-class SeenImages:
-    """The images that a model must not be scored on."""
-
-    trained: Hashes = field(default_factory=_no_hashes)
-    calibrated: Hashes = field(default_factory=_no_hashes)
 
 
 @dataclass(frozen=True)
@@ -50,6 +35,7 @@ class Bundle:
     network: Network
     ood_score: nn.Module
     seen: SeenImages
+    cross_validation: CrossValidation | None = None
 
 
 def _stored(name: str, tensor: Tensor) -> Tensor:
@@ -72,7 +58,7 @@ def bundle_files(bundle: Bundle, *, public: bool = False) -> dict[str, bytes]:
     """The JSON file comes last and holds the others' checksums. A `public` one tells nothing of the owner's files."""
     fields = bundle.metadata.model_dump(mode="json")
     private = {".".join(keys): table.pop(keys[-1]) for keys in PRIVATE if keys[-1] in (table := _table(fields, keys))}
-    seen = {f"seen.{name}": torch.tensor(hashes) for name, hashes in vars(bundle.seen).items()}
+    seen = _as_tensors("seen", bundle.seen) | _as_tensors("cross_validation", bundle.cross_validation)
     seen["origin"] = torch.tensor(list(json.dumps(private).encode()), dtype=torch.uint8)
     weights = {name: _stored(name, tensor) for name, tensor in _parts(bundle).state_dict().items()}
     files = {WEIGHTS_FILE: safetensors.torch.save(weights)}
@@ -80,6 +66,17 @@ def bundle_files(bundle: Bundle, *, public: bool = False) -> dict[str, bytes]:
     fields |= {_checksum_key(name): hashlib.sha256(content).hexdigest() for name, content in files.items()}
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
     return files | {METADATA_FILE: f"{{\n{lines}\n}}\n".encode()}
+
+
+def _as_tensors(prefix: str, record: SeenImages | CrossValidation | None) -> dict[str, Tensor]:
+    """Name each array of a private record for storing."""
+    return {f"{prefix}.{name}": torch.tensor(array) for name, array in vars(record).items()} if record else {}
+
+
+def _take_arrays(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Any]:
+    """Remove a private record's arrays from the stored tensors, and return them by field name."""
+    keys = [key for key in tensors if key.startswith(f"{prefix}.")]
+    return {key.removeprefix(f"{prefix}."): tensors.pop(key).numpy() for key in keys}
 
 
 def save_bundle(bundle: Bundle, folder: Path, *, public: bool = False) -> None:
@@ -153,8 +150,9 @@ def _load(files: Traversable, name: Path) -> Bundle:
         _table(fields, keys := tuple(key.split(".")))[keys[-1]] = value
     metadata = Metadata.model_validate(fields)
     network, ood_score = build(metadata.architecture, len(metadata.classes), metadata.preprocessing.size)
-    seen = {part: tensors.pop(key).numpy() for part in vars(SeenImages()) if (key := f"seen.{part}") in tensors}
-    bundle = Bundle(metadata, network, ood_score, SeenImages(**seen))
+    seen = SeenImages(**_take_arrays("seen", tensors))
+    folds = _take_arrays("cross_validation", tensors)
+    bundle = Bundle(metadata, network, ood_score, seen, CrossValidation(**folds) if folds else None)
     try:
         _parts(bundle).eval().load_state_dict(tensors)
     except RuntimeError as error:

@@ -8,7 +8,7 @@ from model.scorer import Scores
 from model.text import percent, printable, share
 from model.uncertainty import Bin, noise_floor, wilson
 
-CURVE = NoneOfThese(prior=0.1, slope=1, even_at=0, far=-9)
+CURVE = NoneOfThese(prior=0.1, slope=1, even_at=0, synthetic_score=-9)
 CALIBRATION = Calibration(temperature=1, set_cutoff=0.05, coverage=0.99, none_of_these=CURVE)
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import howsure as package
-from model.bundle.storage import load_bundle
+from model.bundle.storage import load_bundle, save_bundle
 from model.classifier import Classifier
 from tests.pictures import EXAMPLES, blot, class_folders
 from tests.running import ROOT
@@ -80,5 +80,14 @@ def test_a_class_gets_a_promise_of_its_own_which_a_later_calibration_keeps(howsu
 
 def test_format_1_is_calibrated_into_todays_format_and_is_left_as_it_was(howsure, shifted, tmp_path):
     old = shutil.copytree(ROOT / "tests" / "model" / "released" / "1-resnet", tmp_path / "old")
-    assert howsure("calibrate", "--model", old, "--data", shifted, "--out", tmp_path / "new")[0] == 0
-    assert [json.loads((f / "bundle.json").read_text())["format_version"] for f in (old, tmp_path / "new")] == [1, 3]
+    assert howsure("calibrate", "--model", old, "--data", shifted, "--out", tmp_path / "new", "--assume-new")[0] == 0
+    assert [json.loads((f / "bundle.json").read_text())["format_version"] for f in (old, tmp_path / "new")] == [1, 4]
+
+
+def test_a_published_model_calibrates_only_on_photos_that_are_said_to_be_new(howsure, head_model, shifted, tmp_path):
+    save_bundle(load_bundle(head_model), tmp_path / "public", public=True)
+    words = "calibrate", "--model", tmp_path / "public", "--data", shifted, "--out", tmp_path / "out"
+    status, _, errors = howsure(*words)
+    assert (status, "--assume-new" in errors, (tmp_path / "out").exists()) == (2, True, False)
+    status, _, errors = howsure(*words, "--assume-new", "--set", "data.subject=none")
+    assert (status, "assumed to be new" in errors, "did not train on" in errors) == (0, True, False)

@@ -138,7 +138,8 @@ TWO_PROCESSES = """
 import sys, torch, weakref
 from pathlib import Path
 from safetensors.torch import save_file
-from training.data.splits import load_pixels, split
+from training.data.splits import split
+from training.scratch.training_data import load_pixels
 from training.data.training_set import load_training_set
 from training.distributed import joined
 from training.progress import Progress

@@ -16,13 +16,13 @@ SLOPE_SPREAD = 10  # of the prior on the slope, in log-odds between a typical kn
 class Outliers(NamedTuple):
     """OOD scores of images that show no class, and that the score was not trained on."""
 
-    far: float  # typical of an image that is nothing like the classes
+    synthetic_score: float  # typical of an image that is nothing like the classes
     quantiles: list[float]  # of the real ones
     images: int
 
     @classmethod
-    def of(cls, far: float, real: np.ndarray) -> "Outliers":
-        return cls(far, np.quantile(real, QUANTILES).round(5).tolist() if len(real) else [], len(real))
+    def of(cls, synthetic_score: float, real: np.ndarray) -> "Outliers":
+        return cls(synthetic_score, np.quantile(real, QUANTILES).round(5).tolist() if len(real) else [], len(real))
 
 
 def fit_none_of_these(known: np.ndarray, shares: np.ndarray, outliers: Outliers, prior: float) -> NoneOfThese:
@@ -32,7 +32,7 @@ def fit_none_of_these(known: np.ndarray, shares: np.ndarray, outliers: Outliers,
     between `far` and the median known image, most of them near `far`.
     """
     middle = float(np.median(known))
-    span = max(middle - outliers.far, float(known.std()), 1e-6)
+    span = max(middle - outliers.synthetic_score, float(known.std()), 1e-6)
     stand_ins = middle - span * np.cbrt(QUANTILES)
     parts = [(known, 1.0), (stand_ins, STAND_INS / (STAND_INS + outliers.images))]
     parts += [(np.array(outliers.quantiles), outliers.images / (STAND_INS + outliers.images))] * bool(outliers.images)
@@ -45,7 +45,7 @@ def fit_none_of_these(known: np.ndarray, shares: np.ndarray, outliers: Outliers,
         prior=prior,
         slope=slope,
         even_at=middle + (fit.intercept_[0] + special.logit(prior)) / slope,
-        far=outliers.far,
+        synthetic_score=outliers.synthetic_score,
         outlier_quantiles=outliers.quantiles,
         outlier_count=outliers.images,
     )

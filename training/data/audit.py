@@ -41,11 +41,10 @@ class Audit:
     subjects: list[Subject]  # the largest first
 
 
-def audit(
-    manifest: Manifest, classes: Sequence[str], rows: Sequence[Row], judgement: Judgement, offered: Sequence[Row]
-) -> Audit:
+def audit(manifest: Manifest, rows: Sequence[Row], judgement: Judgement, offered: Sequence[Row]) -> Audit:
     """`judgement` is of `rows`, and exact copies of those share their findings. `offered` rows have their subjects."""
-    labelled, number = manifest.of("train", "val", "test"), {name: index for index, name in enumerate(classes)}
+    classes = manifest.classes
+    labelled, number = manifest.readable("train", "val", "test"), {name: index for index, name in enumerate(classes)}
     place = {row.digest: index for index, row in enumerate(rows)}
     scored = [(row, place[row.digest]) for row in labelled if row.digest in place and row.label in number]
     chances, answers = (part.tolist() for part in judgement.closed.max(1))
@@ -61,7 +60,7 @@ def audit(
             detail = f"looks like {fits} ({percent(chances[index])}), not {row.label}"
             labels.append((own, Finding("label", row.file, detail, row.label, fits=fits)))
     ranked = [finding for found in (labels, outliers) for _, finding in sorted(found, key=lambda pair: pair[0])]
-    unused = [Finding(KINDS[why], f, detail, "", other) for f, why, detail, other in manifest.left_out if why in KINDS]
+    unused = [Finding(KINDS[x.reason], x.file, x.detail, "", x.other) for x in manifest.left_out if x.reason in KINDS]
     subjects = sorted(by(offered, lambda row: (row.label, row.subject)).values(), key=len, reverse=True)
     sizes = Counter(row.label for row in offered)
     return Audit(

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from model.bundle.storage import HASH_BYTES
+from model.bundle.private import HASH_BYTES
 from model.errors import UnreadableImage, UserError
 from model.images.appearance import KEPT_SIDE
 from model.images.prefetch import DECODERS, prefetched

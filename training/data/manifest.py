@@ -3,19 +3,21 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from model.bundle.storage import HASH_BYTES, Hashes
+from model.bundle.private import HASH_BYTES, Hashes
 from model.errors import UnreadableImage
 from model.images.preprocessing import Preprocessing
 from training.data.decoding import identify, pixel_batches
 from training.data.entries import Entry
+from training.data.labels.names import MODEL_CHOSEN
 from training.data.masks import masks_among
 from training.data.near_copies import Numbers, connected, group_numbers, turned_numbers
 from training.data.sources import File, MissingImage
@@ -35,6 +37,11 @@ class Row(NamedTuple):
     area: int
     copy: int  # shared by near-copies
     subject: int  # shared by those, and by images that are known to be of one thing
+
+    @property
+    def is_model_chosen(self) -> bool:
+        """Say whether a model picked this photo for labelling. Such a photo trains, but is no fair sample."""
+        return MODEL_CHOSEN in self.file.parts[:-1]
 
     def key(self, seed: int) -> str:
         """A hash of the picture and the seed. Sorting by it shuffles."""
@@ -69,22 +76,38 @@ class LeftOut(NamedTuple):
     reason: Reason
     detail: str
     other: File | None = None  # the photo of a mask
+    row: Row | None = None  # the row that it had, if it could be read
 
 
 @dataclass(frozen=True)
 class Manifest:
+    classes: list[str]
     rows: tuple[Row, ...]
     left_out: tuple[LeftOut, ...] = ()
 
     def of(self, *splits: str) -> list[Row]:
+        """Return the rows of these splits."""
         return [row for row in self.rows if row.split in splits]
 
+    def readable(self, *splits: str) -> list[Row]:
+        """Return the rows of these splits and those that were left out of them, in the order of the source."""
+        dropped = [item.row for item in self.left_out if item.row and item.row.split in splits]
+        return sorted([*self.of(*splits), *dropped], key=lambda row: row.number)
+
     def only(self, *splits: str) -> "Manifest":
-        return Manifest(tuple(self.of(*splits)), self.left_out)
+        """Keep these splits, and forget the others."""
+        return replace(self, rows=tuple(self.of(*splits)))
+
+    def with_subjects(self, rows: Iterable[Row], subjects: Iterable[int]) -> "Manifest":
+        """Give each of `rows` a new subject number."""
+        changed = {row.number: row._replace(subject=subject) for row, subject in zip(rows, subjects, strict=True)}
+        return replace(self, rows=tuple(changed.get(row.number, row) for row in self.rows))
 
     def without(self, reason: Reason, rows: Iterable[Row], detail: Callable[[Row], str] | None = None) -> "Manifest":
-        out = {row.number: LeftOut(row.file, reason, detail(row) if detail else EXPLANATIONS[reason]) for row in rows}
-        return Manifest(tuple(row for row in self.rows if row.number not in out), (*self.left_out, *out.values()))
+        """Leave these rows out, and record why."""
+        out = {r.number: LeftOut(r.file, reason, detail(r) if detail else EXPLANATIONS[reason], row=r) for r in rows}
+        kept = tuple(row for row in self.rows if row.number not in out)
+        return replace(self, rows=kept, left_out=(*self.left_out, *out.values()))
 
     def without_conflicts(self, *splits: str) -> "Manifest":
         """Less every image that has two labels in these splits."""
@@ -162,7 +185,7 @@ def build_manifest(
         Row(k, entry.file, entry.split, entry.label, found.digest, found.perceptual, found.area, *shared)
         for k, ((entry, found), shared) in enumerate(zip(readable, numbers, strict=True))
     )
-    return Manifest(tuple(rows), tuple(left_out))
+    return Manifest(list(classes), tuple(rows), tuple(left_out))
 
 
 def merged(*numberings: ArrayLike) -> Numbers:
@@ -192,6 +215,17 @@ def counted_once(rows: Iterable[Row]) -> list[Row]:
 def distinct(rows: Iterable[Row]) -> list[Row]:
     """One of each exact copy."""
     return list({row.digest: row for row in rows}.values())
+
+
+def labels_of(rows: Iterable[Row], classes: Sequence[str]) -> Tensor:
+    """Return each row's class number."""
+    number = {name: index for index, name in enumerate(classes)}
+    return torch.tensor([number[row.label] for row in rows], dtype=torch.long)
+
+
+def subjects_of(rows: Iterable[Row]) -> Tensor:
+    """Return each row's subject number."""
+    return torch.tensor([row.subject for row in rows], dtype=torch.long)
 
 
 def hashes_of(rows: Iterable[Row]) -> Hashes:

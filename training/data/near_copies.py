@@ -3,18 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from scipy.fft import dct
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from model.bundle.storage import HASH_BYTES, Hashes
+from model.bundle.private import HASH_BYTES, Hashes
+from model.images.perceptual_hash import BIT_BYTES, FREQUENCIES, SIDE, hash_bits, low_frequencies, shrunk
 
-SIDE, FREQUENCIES = 32, 12
-BIT_BYTES = FREQUENCIES**2 // 8  # the rest of a hash is the mean colour
 MAX_BITS, MAX_COLOUR = 18, 12  # by which two copies may differ
 MIN_DETAIL = 1  # rounding to bytes alone gives coefficients of about 0.3
 ORDERINGS, NEIGHBOURS = 32, 8
-BASIS = dct(np.eye(SIDE), norm="ortho", axis=0)[:FREQUENCIES]
 TURNS = 2  # hashes of each picture that stand for all eight of its mirrors and quarter turns
 MIRROR = (-1) ** np.arange(FREQUENCIES)  # a mirror changes the sign of the odd frequencies
 FLIPS = np.array([np.outer(MIRROR**down, MIRROR**across) for down in (0, 1) for across in (0, 1)])
@@ -33,13 +30,13 @@ def perceptual_hashes(picture: Image.Image) -> list[bytes]:
 
     One pose would do, but where two score nearly alike, compression may change which is first.
     """
-    small = picture.resize((SIDE, SIDE), Image.Resampling.BICUBIC)
-    plain, middle = BASIS @ np.asarray(small.convert("L")) @ BASIS.T, FREQUENCIES**2 // 2
+    small = shrunk(picture)
+    plain, middle = low_frequencies(small), FREQUENCIES**2 // 2
     if np.sort(np.abs(plain), axis=None)[middle] < MIN_DETAIL:
         return []
     poses = (np.stack([plain, plain.T])[:, None] * FLIPS).reshape(8, -1)
     chosen = poses[[0, *np.argsort(-(poses @ POSE))[:TURNS]]]
-    bits, colour = np.packbits(chosen >= np.sort(chosen)[:, [middle]], axis=1), small.reduce(SIDE).tobytes()
+    bits, colour = hash_bits(chosen), small.reduce(SIDE).tobytes()
     return [row.tobytes() + colour for row in bits]
 
 

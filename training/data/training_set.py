@@ -2,50 +2,36 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-
-import torch
-from torch import Tensor
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from model.errors import UserError
 from training.data.entries import EXPECTED, Entry, list_entries, list_unrelated, relabelled
 from training.data.labels.names import match_key
-from training.data.manifest import Manifest, Row, build_manifest, distinct
+from training.data.manifest import Manifest, Reason, Row, build_manifest, distinct
 from training.progress import Progress
 from training.recipe import AnyRecipe, CalibrationSettings
 
 LISTED_CLASSES = 40
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    found: Manifest  # all that could be read
-    kept: Manifest  # less images with two labels, and with each subject in one split
-    classes: list[str]
-    # Each of these is shuffled by the seed, and has an exact copy once:
-    train: list[Row]
-    val: list[Row]
-    test: list[Row]
-    unrelated: list[Row]
+def for_training(found: Manifest, seed: int) -> Manifest:
+    """Prepare a manifest for training, and shuffle it by the seed.
 
-    @classmethod
-    def of(cls, found: Manifest, classes: list[str], seed: int) -> "TrainingSet":
-        kept = found.without_conflicts("train", "val").without_conflicts("test")
-        kept = kept.apart(["train", "val"], ["test"]).apart(["train"], ["val"])
-        kept = kept.apart(["unrelated"], ["train", "val", "test"])
-        splits = (_shuffled(kept.of(split), seed) for split in ("train", "val", "test", "unrelated"))
-        return cls(found, kept, classes, *splits)
-
-    @classmethod
-    def for_audit(cls, found: Manifest, seed: int) -> "TrainingSet":
-        """Every split trains, and a class with no usable image is no obstacle."""
-        kept = found.without_conflicts("train", "val", "test")
-        return cls(found, kept, sorted({row.label for row in kept.rows}), _shuffled(kept.rows, seed), [], [], [])
+    Images with two labels and exact repeats are left out, and each subject is left in only one split.
+    """
+    kept = found.without_conflicts("train", "val").without_conflicts("test")
+    kept = kept.apart(["train", "val"], ["test"]).apart(["train"], ["val"])
+    kept = kept.apart(["unrelated"], ["train", "val", "test"])
+    firsts = {row.number for row in distinct(kept.rows)}
+    kept = kept.without(Reason.COPY, (row for row in kept.rows if row.number not in firsts))
+    return replace(kept, rows=tuple(sorted(kept.rows, key=lambda row: row.key(seed))))
 
 
-def _shuffled(rows: Iterable[Row], seed: int) -> list[Row]:
-    return sorted(distinct(rows), key=lambda row: row.key(seed))
+def for_audit(found: Manifest, seed: int) -> Manifest:
+    """Prepare a manifest in which every split trains, and drop the classes that have no usable image."""
+    merged = for_training(replace(found, rows=tuple(row._replace(split="train") for row in found.rows)), seed)
+    return replace(merged, classes=sorted({row.label for row in merged.rows}))
 
 
 def list_classes(source: str, recipe: AnyRecipe, progress: Progress) -> tuple[list[Entry], list[str]]:
@@ -71,23 +57,29 @@ def list_classes(source: str, recipe: AnyRecipe, progress: Progress) -> tuple[li
 
 
 def load_training_set(
-    source: str, unrelated: str | None, recipe: AnyRecipe, progress: Progress, *, for_audit: bool = False
-) -> TrainingSet:
+    source: str,
+    unrelated: str | None,
+    recipe: AnyRecipe,
+    progress: Progress,
+    prepare: Callable[[Manifest, int], Manifest] = for_training,
+) -> Manifest:
+    """Read a source into a manifest that is ready for training, and report what was left out."""
     entries, classes = list_classes(source, recipe, progress)
     by_class_number(recipe.answers, classes)  # a mistyped name is refused before the work
     entries += list_unrelated(unrelated, recipe.unrelated.leave_out) if unrelated else []
     found = build_manifest(entries, classes, recipe.preprocessing, recipe.data.near_copies, progress)
-    images = TrainingSet.for_audit(found, recipe.seed) if for_audit else TrainingSet.of(found, classes, recipe.seed)
-    for note in images.kept.notes():
+    manifest = prepare(found, recipe.seed)
+    for note in manifest.notes():
         progress.note(note)
-    if unrelated and not images.unrelated:
+    if unrelated and not manifest.of("unrelated"):
         raise UserError(f"no usable unrelated images in {unrelated}")
-    sizes = Counter(row.label for row in images.train)
-    require_per_class(((name, sizes[name]) for name in (images.classes if len(images.classes) > 1 else classes)), 1)
-    if copies := len(images.train) - len({row.copy for row in images.train}):
-        hint = "; if they are not, add --set data.near_copies=false" * (copies > 0.2 * len(images.train))
+    train = manifest.of("train")
+    sizes = Counter(row.label for row in train)
+    require_per_class(((name, sizes[name]) for name in (manifest.classes if len(manifest.classes) > 1 else classes)), 1)
+    if copies := len(train) - len({row.copy for row in train}):
+        hint = "; if they are not, add --set data.near_copies=false" * (copies > 0.2 * len(train))
         progress.note(f"Near-copies of other images stay with those ({copies:,}){hint}")
-    return images
+    return manifest
 
 
 def require_per_class(counts: Iterable[tuple[str, int]], needed: int) -> None:
@@ -105,11 +97,6 @@ def by_class_number(answers: CalibrationSettings, classes: Sequence[str]) -> dic
     if unknown := [name for name in answers.catch if match_key(name) not in number]:
         raise UserError(f"answers.catch names '{unknown[0]}'; the classes are {', '.join(classes[:LISTED_CLASSES])}")
     return {number[match_key(name)]: coverage for name, coverage in answers.catch.items()}
-
-
-def labels_of(rows: Iterable[Row], classes: Sequence[str]) -> Tensor:
-    number = {name: index for index, name in enumerate(classes)}
-    return torch.tensor([number[row.label] for row in rows], dtype=torch.long)
 
 
 def fingerprint(seed: int, *parts: Iterable[Row]) -> str:

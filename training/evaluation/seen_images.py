@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from model.bundle.private import Hashes
 from model.bundle.schema import Metadata
-from model.bundle.storage import Bundle, Hashes
+from model.bundle.storage import Bundle
 from model.errors import UserError
-from training.calibration.held_out import Flags
 from training.data.entries import EXPECTED, list_entries, list_unrelated, relabelled
 from training.data.manifest import Manifest, Reason, Row, build_manifest, hashes_of
 from training.data.near_copies import among
@@ -38,7 +38,9 @@ def manifest_for(
 
 def seen_among(rows: Sequence[Row], metadata: Metadata, *hashes: Hashes) -> list[Row]:
     """The rows that are in `hashes`, or of the same subject as one that is."""
-    flags = among(hashes_of(rows), np.concatenate(hashes)) | _by_sample(metadata, rows)
+    flags = among(hashes_of(rows), np.concatenate(hashes))
+    if sampled := metadata.origin.data.sampled:
+        flags |= np.array(sampled.seen([row.key(metadata.origin.seed) for row in rows], [r.label for r in rows]), bool)
     subjects = {row.subject for row, seen in zip(rows, flags, strict=True) if seen}
     return [row for row in rows if row.subject in subjects]
 
@@ -59,11 +61,3 @@ def new_to(bundle: Bundle, manifest: Manifest, splits: Sequence[str]) -> Manifes
         seen = seen_among(manifest.of(*part), bundle.metadata, bundle.seen.trained, bundle.seen.calibrated)
         manifest = manifest.without(Reason.SEEN, seen).without_conflicts(*part).without_copies(*part)
     return manifest
-
-
-def _by_sample(metadata: Metadata, rows: Sequence[Row]) -> Flags:
-    """Where the sample shows the training folder, all is taken as seen but the test images that were kept back."""
-    sampled, seed = metadata.origin.data.sampled, metadata.origin.seed
-    if not sampled or {row.key(seed) for row in rows}.isdisjoint(sampled.markers):
-        return np.zeros(len(rows), bool)
-    return np.array([row.key(seed) > sampled.test_cutoffs.get(row.label, "") for row in rows])

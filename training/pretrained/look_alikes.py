@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import combinations_with_replacement
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,8 +9,11 @@ from scipy.cluster.hierarchy import DisjointSet
 from torch import Tensor
 from torch.nn import functional
 
-from training.data.manifest import Row, hashes_of, merged
-from training.data.near_copies import BIT_BYTES, connected
+from model.images.perceptual_hash import BIT_BYTES
+from model.networks.pretrained import PretrainedSpec
+from training.data.manifest import Manifest, Row, hashes_of, labels_of, merged, subjects_of
+from training.data.near_copies import connected
+from training.pretrained.standardising import float_rows, moments, standardising_scale
 
 BLOCK = 1024
 FLOOR, CLOSE = 0.4, 0.7  # cosines between look-alikes
@@ -22,27 +24,28 @@ ONE_SCENE, IN_SCENE = 1 / 3, 1 / 2  # squared distance to its own class's mean, 
 SAME_LAYOUT = 0.2  # the mean correlation between the hashes of one scene's frames; for other photos it is near 0
 
 
-class Kinship(NamedTuple):
-    """What is known of how images belong together, before they are embedded."""
-
-    copies: Tensor  # equal for near-copies
-    subjects: Tensor
-    layouts: Tensor  # (N, bits): the perceptual hashes
-
-    @classmethod
-    def of(cls, rows: Sequence[Row]) -> "Kinship":
-        copies, subjects = torch.tensor([(row.copy, row.subject) for row in rows]).T
-        return cls(copies, subjects, torch.from_numpy(np.unpackbits(hashes_of(rows)[:, :BIT_BYTES], axis=1)))
+def with_look_alikes(manifest: Manifest, rows: Sequence[Row], embeddings: Tensor, spec: PretrainedSpec) -> Manifest:
+    """Return the manifest with the subjects of `rows` merged where their embeddings look alike."""
+    layouts = torch.from_numpy(np.unpackbits(hashes_of(rows)[:, :BIT_BYTES], axis=1))
+    subjects = find_subjects(spec, embeddings, labels_of(rows, manifest.classes), subjects_of(rows), layouts)
+    return manifest.with_subjects(rows, subjects.tolist())
 
 
-def find_subjects(features: Callable[[Tensor], Tensor], labels: Tensor, known: Kinship) -> Tensor:
+def find_subjects(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, named: Tensor, layouts: Tensor) -> Tensor:
     """The known subjects, merged where their images look alike. Each gets the lowest of the numbers that it had.
 
-    `features` takes row numbers. Two images of a class look alike where they differ from its mean in the same way, more
+    `layouts` are hash bits. Two images of a class look alike where they differ from its mean in the same way, more
     than images of different classes ever do. A class that is mostly one scene has that scene as its mean. It is told by
     how closely its images lie around that, and from a class that is merely easy by their all having one layout.
     """
-    labels, named = labels.unique(return_inverse=True)[1], known.subjects
+    count = len(labels)
+    (centre,), variance = moments(embeddings, torch.arange(count), torch.zeros_like(labels), torch.ones(count) / count)
+    scale = standardising_scale(spec, variance)
+
+    def features(rows: Tensor) -> Tensor:
+        return float_rows(embeddings, rows).sub_(centre).mul_(scale)
+
+    labels = labels.unique(return_inverse=True)[1]
     members = labels.argsort(stable=True).split(labels.bincount().tolist())
     means = torch.stack(
         [sum(features(part).sum(0) for part in rows.split(BLOCK)) / torch.tensor(len(rows)) for rows in members]
@@ -58,7 +61,7 @@ def find_subjects(features: Callable[[Tensor], Tensor], labels: Tensor, known: K
     alike = torch.arange(len(labels))
     for label, (rows, limit) in enumerate(zip(members, limits, strict=True)):
         numbers = _linked(directions, rows, max(FLOOR, limit))
-        if len(members) > 1 and len(rows) > 2 and _agreement(known.layouts[rows]) > SAME_LAYOUT:
+        if len(members) > 1 and len(rows) > 2 and _agreement(layouts[rows]) > SAME_LAYOUT:
             distances = torch.cat([torch.cdist(features(part), means).square() for part in rows.split(BLOCK)])
             own = distances[:, label] * len(rows) / (len(rows) - 1)
             ratio = own / distances.index_fill(1, torch.tensor(label), torch.inf).amin(1)

@@ -1,49 +1,59 @@
-"""From a training set to a head on a pretrained backbone. Every image trains, and is scored out of fold."""
+"""Training a head on a pretrained backbone: embed the images, find their subjects, then fit and cross-validate."""
 
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor
 
 from model.bundle.schema import DataOrigin, Origin
 from model.freezing import serving_dtype
 from model.networks.pretrained import PretrainedNetwork
+from model.scorer import Scores
 from model.text import counted
+from model.uncertainty import Estimate
 from training.calibration.out_of_sample import measurable
-from training.data.manifest import Row, by, counted_once
-from training.data.training_set import TrainingSet, fingerprint, labels_of
+from training.data.manifest import Manifest, Row, by, counted_once, labels_of, subjects_of
+from training.data.training_set import fingerprint
 from training.distributed import Process
-from training.fit_result import FitResult, Scored, UncalibratedModel
+from training.fit_result import FitResult, Scored
 from training.pretrained.backbones import load_backbone
-from training.pretrained.embeddings import embeddings_of, synthetic_embeddings
+from training.pretrained.embeddings import embed_rows, synthetic_embeddings
 from training.pretrained.head import fit_head, scores_of
-from training.pretrained.look_alikes import Kinship
+from training.pretrained.look_alikes import with_look_alikes
 from training.progress import Progress
-from training.recipe import DataSettings, PretrainedRecipe
-
-METHOD = 1  # raise it when the same embeddings would give another head or other folds
+from training.recipe import PretrainedRecipe
 
 
-def train_head(images: TrainingSet, recipe: PretrainedRecipe, process: Process, progress: Progress) -> FitResult | None:
-    """None in all processes but the main one."""
+def train_head(manifest: Manifest, recipe: PretrainedRecipe, process: Process, progress: Progress) -> FitResult | None:
+    """Train a head on the manifest's training images. Every process but the main one only embeds, and returns None."""
     started = time.perf_counter()
-    process.agree((recipe, identity_of(images.train, recipe.seed, recipe.data)), "recipe and images")
-    network, recipe = backbone_for(recipe, progress)
-    hardware = process.describe(serving_dtype(network, process.device))
-    progress.note(f"{counted(len(images.train), 'image')} on the backbone {recipe.backbone}; {hardware}")
-    embeddings = embeddings_of(images.train, network, recipe.preprocessing, process, progress)
+    rows = manifest.of("train")
+    process.agree((recipe, _fingerprint(rows, recipe.seed)), "recipe and images")
+    extractor, recipe = backbone_for(recipe, progress)
+    hardware = process.describe(serving_dtype(extractor, process.device))
+    progress.note(f"{counted(len(rows), 'image')} on the backbone {recipe.backbone}; {hardware}")
+    embeddings = embed_rows(rows, extractor, recipe.preprocessing, process, progress)
     if not process.is_main:
         return None
-    far = synthetic_embeddings(network, recipe.preprocessing, process.device, progress)
-    with progress.task("Fitting the head", 1):
-        fit = fit_on_embeddings(images, recipe, network, embeddings, far)
+
+    def embed(others: Sequence[Row]) -> Tensor:
+        return embed_rows(others, extractor, recipe.preprocessing, Process(process.device), progress)
+
+    if recipe.data.finds_look_alikes:
+        manifest = with_look_alikes(manifest, rows, embeddings, extractor.spec)
+        for others in filter(None, [manifest.of("val"), manifest.of("test")]):
+            manifest = with_look_alikes(manifest, others, embed(others), extractor.spec)
+    synthetic = synthetic_embeddings(extractor, recipe.preprocessing, process.device, progress)
+    with progress.task("Fitting the model", 1):
+        fit = fit_on_embeddings(manifest, recipe, extractor, embeddings, synthetic, embed)
     cost = {"seconds": round(time.perf_counter() - started, 1), "hardware": hardware}
     return dataclasses.replace(fit, origin=fit.origin.model_copy(update=cost))
 
 
 def backbone_for(recipe: PretrainedRecipe, progress: Progress) -> tuple[PretrainedNetwork, PretrainedRecipe]:
-    """And the recipe with the image size that it really takes."""
+    """Load the backbone, and round the recipe's image size to whole patches."""
     network, size = load_backbone(recipe.backbone, recipe.image_size)
     if size != recipe.image_size:
         progress.note(f"image_size {recipe.image_size} does not suit this backbone's patches, so it is {size}")
@@ -51,31 +61,38 @@ def backbone_for(recipe: PretrainedRecipe, progress: Progress) -> tuple[Pretrain
 
 
 def fit_on_embeddings(
-    images: TrainingSet, recipe: PretrainedRecipe, extractor: PretrainedNetwork, embeddings: Tensor, far: Tensor
+    manifest: Manifest,
+    recipe: PretrainedRecipe,
+    extractor: PretrainedNetwork,
+    embeddings: Tensor,
+    synthetic: Tensor,
+    embed: Callable[[Sequence[Row]], Tensor],
 ) -> FitResult:
-    """From the embeddings of `images.train` and those of `far_embeddings`. It reads no file."""
-    rows, classes, look_alikes = images.train, images.classes, recipe.data.finds_look_alikes
-    fitted = fit_head(extractor.spec, embeddings, labels_of(rows, classes), Kinship.of(rows), look_alikes)
-    rows = [row._replace(subject=subject) for row, subject in zip(rows, fitted.subjects.tolist(), strict=True)]
-    network, same_subjects = PretrainedNetwork(fitted.spec, fitted.head, extractor.backbone), None
+    """Fit a head to the `embeddings` of the training rows, whose subjects are final.
+
+    It reads no file and uses no device. `embed` gives the embeddings of any other rows that are scored later.
+    """
+    rows = manifest.of("train")
+    copies = torch.tensor([row.copy for row in rows])
+    fitted = fit_head(extractor.spec, embeddings, labels_of(rows, manifest.classes), copies, subjects_of(rows))
+    network = PretrainedNetwork(fitted.spec, fitted.head, extractor.backbone)
+
+    def score(others: Sequence[Row]) -> Scored:
+        found = scores_of(embed(others) if others else embeddings[:0], fitted.head, fitted.ood_score)
+        return Scored(list(others), found.as_one_view())
+
+    same_subjects = None
     if fitted.same_subjects is not None:
-        by_copy = [row._replace(subject=row.copy) for row in rows]
-        same = (
-            Scored(by_copy, fitted.scores._replace(logits=fitted.same_subjects).as_one_view())
-            .counted_once()
-            .out_of_sample(classes)
-        )
-        same = same.where(measurable(same.labels.bincount())[same.labels])
-        same_subjects = same.top1() if len(same.labels) else None
+        same_subjects = _accuracy_by_picture(manifest, fitted.scores._replace(logits=fitted.same_subjects))
     origin = Origin(
         # A backbone's folder is a local path, and bundles get published.
         recipe=recipe.model_dump(mode="json") | {"backbone": fitted.spec.backbone.credit.partition(",")[0]},
         seed=recipe.seed,
         data=DataOrigin(
-            fingerprint=identity_of(images.train, recipe.seed, recipe.data),
+            fingerprint=_fingerprint(rows, recipe.seed),
             train_images=len(rows),
             held_out_images=len(counted_once(rows)),
-            unrelated_images=len(images.unrelated),
+            unrelated_images=len(manifest.of("unrelated")),
             groups=recipe.data.groups,
             near_copies=recipe.data.near_copies,
         ),
@@ -83,22 +100,33 @@ def fit_on_embeddings(
         seconds=0,
         parameters=sum(parameter.numel() for parameter in network.parameters()) + fitted.head.weight.numel(),
         hardware="",
-        method=METHOD,
     )
     return FitResult(
-        model=UncalibratedModel(network, fitted.ood_score, recipe.preprocessing, classes, look_alikes),
+        manifest=manifest,
         architecture=fitted.spec,
+        preprocessing=recipe.preprocessing,
+        network=network,
+        ood_score=fitted.ood_score,
         origin=origin,
-        rows=rows,
+        score=score,
         trained=rows,
         held_out=Scored(rows, fitted.scores.as_one_view()),
-        val=images.val,
-        unrelated=counted_once(images.unrelated),
-        far=scores_of(far, fitted.head, fitted.ood_score).familiarity.max().item(),
+        out_of_fold=True,
+        outliers=counted_once(manifest.of("unrelated")),
+        synthetic_score=scores_of(synthetic, fitted.head, fitted.ood_score).familiarity.max().item(),
         same_subjects=same_subjects,
     )
 
 
-def identity_of(rows: Sequence[Row], seed: int, data: DataSettings) -> str:
-    """Of all that decides the folds: the pictures, their labels and their subjects."""
-    return fingerprint(seed, *by(rows, lambda row: row.subject).values(), *[[]] * data.finds_look_alikes)
+def _accuracy_by_picture(manifest: Manifest, scores: Scores) -> Estimate | None:
+    """Measure the accuracy of the training rows' `scores`, counting each picture as independent of the others."""
+    rows = [row._replace(subject=row.copy) for row in manifest.of("train")]
+    sample = Scored(rows, scores.as_one_view()).fair_sample().out_of_sample(manifest.classes)
+    sample = sample.where(measurable(sample.labels.bincount())[sample.labels])
+    return sample.top1() if len(sample.labels) else None
+
+
+def _fingerprint(rows: Sequence[Row], seed: int) -> str:
+    """Hash all that decides a fit: the pictures, their labels, their subjects, and which of them may measure it."""
+    fair = [row for row in rows if not row.is_model_chosen]
+    return fingerprint(seed, *by(rows, lambda row: row.subject).values(), fair)

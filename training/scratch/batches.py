@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from model.networks.test_time_augmentation import as_images
-from training.data.splits import TrainingData
 from training.distributed import Process
 from training.recipe import Recipe
 from training.scratch.augmentation import augment, shrink
@@ -17,6 +16,7 @@ from training.scratch.cutmix import cutmix
 from training.scratch.focal_loss import smooth_labels
 from training.scratch.hard_images import HardImages
 from training.scratch.schedule import StepSettings, settings_at
+from training.scratch.training_data import TrainingData
 
 
 @dataclass(frozen=True)

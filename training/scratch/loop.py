@@ -15,7 +15,6 @@ from model.networks.convnet import ConvNet
 from model.networks.se_resnet import SEResNet
 from model.networks.test_time_augmentation import as_images
 from model.scorer import Runner
-from training.data.splits import Labelled, TrainingData
 from training.distributed import Process
 from training.progress import Progress
 from training.scratch.batches import Batches
@@ -23,6 +22,7 @@ from training.scratch.checkpoint import RunState, restore, save_checkpoint
 from training.scratch.focal_loss import focal_loss
 from training.scratch.optimizers import build_optimizers, learning_rate_factor
 from training.scratch.relatedness_loss import relatedness_loss
+from training.scratch.training_data import Labelled, TrainingData
 
 WHITENING_PIXELS = 2_000_000
 DIVERGED_LOSS = 100  # guessing among a million classes costs 14

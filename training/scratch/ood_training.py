@@ -10,10 +10,10 @@ from model.networks.ood_score import OODNetwork, summarise
 from model.networks.test_time_augmentation import as_images
 from model.scorer import Runner
 from training.calibration.synthetic_outliers import synthetic_outliers
-from training.data.splits import TrainingData
 from training.progress import Progress
 from training.recipe import Augmentation
 from training.scratch.augmentation import augment
+from training.scratch.training_data import TrainingData
 
 MAX_EXAMPLES = 16_000  # of each side
 REPEATS = 3  # a small set is drawn this many times over, each time changed anew

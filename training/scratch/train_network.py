@@ -1,5 +1,6 @@
 """From a training set to a network from scratch and its held-out scores. Starting it again resumes it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -9,20 +10,21 @@ from model.bundle.storage import round_as_stored
 from model.device import training_dtype
 from model.errors import UserError
 from model.scorer import Runner
-from training.data.splits import load_pixels, split
-from training.data.training_set import TrainingSet
+from training.data.manifest import Manifest, Row
+from training.data.splits import split
 from training.distributed import Process
-from training.fit_result import FitResult, UncalibratedModel
+from training.fit_result import FitResult, Scored
 from training.progress import Progress
 from training.recipe import Recipe
 from training.scoring import score_rows
 from training.scratch.checkpoint import RunState
 from training.scratch.loop import fit_network
 from training.scratch.ood_training import fit_ood_network
+from training.scratch.training_data import load_pixels
 
 
 def train_network(
-    images: TrainingSet,
+    manifest: Manifest,
     recipe: Recipe,
     checkpoint: Path,
     earlier: RunState | None,
@@ -30,7 +32,7 @@ def train_network(
     progress: Progress,
 ) -> FitResult | None:
     """None in all processes but the main one."""
-    splits, device = split(images, recipe), process.device
+    splits, device = split(manifest, recipe), process.device
     source = splits.origin(recipe)
     state = earlier or RunState(recipe=recipe, fingerprint=source.fingerprint, curve=[])
     if state.fingerprint != source.fingerprint:
@@ -42,15 +44,19 @@ def train_network(
     progress.note(f"{len(splits.train):,} training and {len(splits.held_out):,} held-out images; {hardware}")
     if earlier:
         progress.note(f"Resuming after epoch {len(earlier.curve)} of {recipe.epochs}")
-    data = load_pixels(splits, images.classes, recipe.preprocessing, progress)
+    data = load_pixels(splits, manifest.classes, recipe.preprocessing, progress)
     network, curve = fit_network(state, data, checkpoint, process, progress)
     if not process.is_main:
         return None
 
     torch.manual_seed(recipe.seed)
     round_as_stored(network)
-    ood_score, far = fit_ood_network(Runner(network, 1, device, training_dtype(device)), network.widths, data, progress)
-    model = UncalibratedModel(network, ood_score, recipe.preprocessing, images.classes, look_alikes=False)
+    runner = Runner(network, 1, device, training_dtype(device))
+    ood_score, synthetic_score = fit_ood_network(runner, network.widths, data, progress)
+
+    def score(rows: Sequence[Row]) -> Scored:
+        return score_rows(rows, network, ood_score, recipe.preprocessing, device, progress)
+
     origin = Origin(
         recipe=recipe.model_dump(mode="json"),
         seed=recipe.seed,
@@ -61,13 +67,16 @@ def train_network(
         hardware=hardware,
     )
     return FitResult(
-        model=model,
+        manifest=manifest,
         architecture=recipe.network,
+        preprocessing=recipe.preprocessing,
+        network=network,
+        ood_score=ood_score,
         origin=origin,
-        rows=images.train + images.val,
+        score=score,
         trained=splits.train + splits.unrelated,
-        held_out=score_rows(model, splits.held_out, device, progress),
-        val=[],
-        unrelated=splits.unrelated_held_out,
-        far=far,
+        held_out=score(splits.held_out),
+        out_of_fold=False,
+        outliers=splits.unrelated_held_out,
+        synthetic_score=synthetic_score,
     )

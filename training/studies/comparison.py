@@ -12,13 +12,13 @@ from model.record import Record
 from model.uncertainty import Estimate
 from training.calibration.held_out import Flags, Integers
 from training.data.labels.names import match_key
+from training.data.manifest import subjects_of
 from training.data.splits import split
 from training.data.training_set import list_classes, load_training_set
 from training.distributed import Process
 from training.evaluation.evaluate import SUMMARY_FILE, evaluate, write_summary
 from training.evaluation.intervals import paired_difference
 from training.evaluation.summary import Summary
-from training.fit_result import subjects_of
 from training.progress import Progress
 from training.recipe import Recipe
 from training.studies.study import Study

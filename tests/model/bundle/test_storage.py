@@ -53,7 +53,7 @@ def test_format_1_gets_a_curve_through_its_cutoffs_and_is_saved_in_todays_format
     assert (curve.score_at(0.5), curve.score_at(0.1)) == pytest.approx((-3.5, 1.1))
     save_bundle(bundle, tmp_path / "new")
     assert load_bundle(tmp_path / "new").metadata == bundle.metadata
-    assert json.loads((tmp_path / "new" / METADATA_FILE).read_text())["format_version"] == 3
+    assert json.loads((tmp_path / "new" / METADATA_FILE).read_text())["format_version"] == 4
 
 
 @pytest.mark.parametrize("name", ["2-resnet", "2-pretrained", "3-resnet", "3-pretrained"])
@@ -111,7 +111,7 @@ def test_the_shipped_bundle_is_at_most_25_mb():
 @pytest.mark.parametrize(
     ("harm", "cause"),
     [
-        (lambda f: edit(f, format_version=4), "format version 4.*upgrade"),
+        (lambda f: edit(f, format_version=5), "format version 5.*upgrade"),
         (lambda f: edit(f, format_version=1), "damaged.*format 1"),
         (lambda f: edit(f, classes=["a", "b"]), "damaged.*classes"),
         (lambda f: edit(f, architecture={"widths": [8, 32]}), "does not fit the architecture"),

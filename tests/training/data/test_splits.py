@@ -13,8 +13,9 @@ from model.errors import UserError
 from tests.pictures import blot, class_folders
 from tests.running import Notes, recipe_with
 from training.data import sources
-from training.data.splits import load_pixels, split
+from training.data.splits import split
 from training.data.training_set import load_training_set
+from training.scratch.training_data import load_pixels
 
 
 def load(source, *settings, unrelated=None):

@@ -12,8 +12,9 @@ from sklearn import metrics as sklearn_metrics
 from torchmetrics.functional.classification import binary_calibration_error, multiclass_calibration_error
 
 import howsure as package
-from model.bundle.schema import SampledImages
-from model.bundle.storage import Bundle, SeenImages, load_bundle
+from model.bundle.legacy import SampledImages
+from model.bundle.private import SeenImages
+from model.bundle.storage import Bundle, load_bundle
 from model.prediction import calibrated, judge
 from model.scorer import Scores
 from tests.conftest import ODD_CLASSES
@@ -150,13 +151,13 @@ def test_no_other_heads_figures_are_credited_to_a_bundle(evaluated, blots, head_
     for old, new in ("red", "spare"), ("green", "red"), ("spare", "green"):
         (swapped / old).rename(swapped / new)
     train_tiny(swapped, tmp_path / "wrong", *tiny_backbone, recipe="pretrained")
-    assert "of other images, labels or subjects" in evaluated(blots, tmp_path / "wrong")
-    assert "of other images, labels or subjects" in evaluated(blots, head_model, "--set", "data.subject=none")
+    assert "on other images, labels or subjects" in evaluated(blots, tmp_path / "wrong")
+    assert "on other images, labels or subjects" in evaluated(blots, head_model, "--set", "data.subject=none")
     new = class_folders(tmp_path / "new", {"red": 5, "green": 5, "blue": 5}, first_seed=500)
     package.calibrate(new, tmp_path / "tuned", model=head_model)
     assert "calibrated again" in evaluated(blots, tmp_path / "tuned")
     trained_on = class_folders(tmp_path / "old", {"red": 5})
-    assert "by another method" in evaluated(trained_on, RELEASED / "2-pretrained")
+    assert "from an earlier release" in evaluated(trained_on, RELEASED / "2-pretrained")
 
 
 def test_a_bundle_that_cannot_tell_what_it_has_seen_says_so(howsure, blots, blot_model, tmp_path):

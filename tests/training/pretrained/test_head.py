@@ -1,5 +1,7 @@
 """The head and the subjects, on embeddings with a planted truth."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -8,8 +10,9 @@ from sklearn.linear_model import Ridge
 from model.networks.backbone import BackboneSpec
 from model.networks.pretrained import Part, PretrainedSpec
 from training.pretrained import look_alikes, ridge
-from training.pretrained.head import deal_folds, fit_head, scores_of, subjects_among
-from training.pretrained.look_alikes import Kinship
+from training.pretrained.folds import deal_folds
+from training.pretrained.head import fit_head, scores_of
+from training.pretrained.look_alikes import find_subjects
 
 WIDTH = 200
 BACKBONE = BackboneSpec(name="none", arguments={}, mean=(0, 0, 0), std=(1, 1, 1), licence="", credit="")
@@ -24,13 +27,18 @@ def spec(width=WIDTH):
     return PretrainedSpec(backbone=BACKBONE, parts=(Part(pooling="mean", block=-1, width=width),), last_width=width)
 
 
-def known(named, layouts=None):
-    return Kinship(torch.arange(len(named)), named, torch.randint(2, (len(named), 144)) if layouts is None else layouts)
+def subjects_among(embeddings, labels, named, layouts=None):
+    layouts = torch.randint(2, (len(named), 144)) if layouts is None else layouts
+    return find_subjects(spec(embeddings.shape[1]), embeddings, labels, named, layouts)
 
 
 def fitted(embeddings, labels, named=None, look_alikes=True, layouts=None):
-    named = torch.arange(len(labels)) if named is None else named
-    return fit_head(spec(embeddings.shape[1]), embeddings, labels, known(named, layouts), look_alikes)
+    copies = torch.arange(len(labels))
+    subjects = copies if named is None else named
+    if look_alikes:
+        subjects = subjects_among(embeddings, labels, subjects, layouts)
+    head = fit_head(spec(embeddings.shape[1]), embeddings, labels, copies, subjects)
+    return SimpleNamespace(subjects=subjects, **head._asdict())
 
 
 def shot(subjects, blur=0.4):
@@ -75,13 +83,13 @@ def test_named_subjects_hold_where_nothing_looks_alike_and_look_alikes_can_be_sw
 def test_a_chain_of_frames_is_one_subject_and_independent_photos_stay_apart():
     film = torch.randn(80, WIDTH).unfold(0, 10, 1).mean(-1) * 10**0.5  # each frame is like its neighbours
     embeddings, labels = torch.cat([film, torch.randn(329, WIDTH)]), (torch.arange(400) >= 200).long()
-    found = subjects_among(spec(), embeddings, labels, known(torch.arange(400)))
+    found = subjects_among(embeddings, labels, torch.arange(400))
     assert found.tolist() == [0] * 71 + list(range(71, 400))
 
 
 def test_a_large_class_does_not_chain_by_chance():
     embeddings = torch.randn(3000, 40)  # so few dimensions that many cosines pass the floor
-    found = subjects_among(spec(40), embeddings, torch.arange(3000) % 2, known(torch.arange(3000)))
+    found = subjects_among(embeddings, torch.arange(3000) % 2, torch.arange(3000))
     assert found.bincount().max() < 30
 
 
@@ -98,7 +106,7 @@ def test_a_subject_with_several_classes_stays_whole_and_chains_no_others():
     hands, labels = torch.arange(60) // 3 % 10, torch.arange(60) % 3
     embeddings = torch.randn(60, WIDTH)
     embeddings[3] = embeddings[0]
-    assert torch.equal(subjects_among(spec(), embeddings, labels, known(hands)), hands)
+    assert torch.equal(subjects_among(embeddings, labels, hands), hands)
     folds = deal_folds(labels, hands, 5)
     assert all(len(folds[hands == hand].unique()) == 1 for hand in range(10)) and folds.bincount().tolist() == [12] * 5
 
@@ -141,5 +149,5 @@ def test_values_that_tell_the_classes_apart_count_for_more():
 
 def test_loose_links_do_not_chain_a_whole_type_into_one_subject():
     types = torch.arange(600) % 4
-    found = subjects_among(spec(), shot(types, blur=0.8), types % 2, known(torch.arange(600)))
+    found = subjects_among(shot(types, blur=0.8), types % 2, torch.arange(600))
     assert 10 < found.bincount().max() <= look_alikes.MAX_LOOSE

@@ -1,7 +1,9 @@
 import shutil
 
+import huggingface_hub
 import pytest
 import torch
+from huggingface_hub.errors import LocalEntryNotFoundError
 from PIL import Image, ImageDraw
 
 from benchmarks.faithfulness import faithfulness, sample_pixels
@@ -152,9 +154,9 @@ def test_a_failed_download_names_the_recipe_that_needs_none(monkeypatch):
 
 def test_the_real_backbone_on_real_flowers(real_data, tmp_path):
     try:
-        load_backbone(load_recipe("pretrained").backbone, 224)
-    except UserError as error:
-        pytest.skip(f"no Hub: {error}")
+        huggingface_hub.hf_hub_download(f"timm/{load_recipe('pretrained').backbone}", "model.safetensors")
+    except LocalEntryNotFoundError as error:
+        pytest.skip(f"the Hub cannot be reached: {error}")
     flowers = real_data / "few" / "flowers"
     for folder in (flowers / "test").iterdir():
         shutil.copytree(folder, tmp_path / "new" / folder.name, ignore=lambda _, names: sorted(names)[20:])
