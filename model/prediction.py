@@ -12,7 +12,7 @@ from model.record import Record
 from model.scorer import Scores
 
 TOP = 5
-SURE = 0.9  # a set grows until it holds this share of the classes' probability, and a confident answer has this much
+SURE = 0.9  # a set grows until it holds this share of the classes' probability, unless less is already confident
 
 
 class Verdict(StrEnum):
@@ -66,8 +66,9 @@ def prediction_sets(closed: Tensor, calibration: Calibration) -> Tensor:
     numbers = range(closed.shape[1])
     cutoffs = closed.new_tensor([calibration.rare_cutoffs.get(k, calibration.set_cutoff) for k in numbers])
     sizes = torch.tensor([2 if k in calibration.unmeasured else calibration.min_set_size for k in numbers])
+    least_mass = min(SURE, calibration.confident_at)
     ranked, order = closed.topk(len(numbers))
-    needed = (ranked.cumsum(-1) - ranked < SURE) | (torch.arange(len(numbers)) < sizes[order[:, :1]])
+    needed = (ranked.cumsum(-1) - ranked < least_mass) | (torch.arange(len(numbers)) < sizes[order[:, :1]])
     return torch.zeros_like(needed).scatter(-1, order, needed) | (closed >= cutoffs)
 
 
@@ -76,7 +77,7 @@ def judge(scores: Scores, calibration: Calibration, dtype: torch.dtype = torch.f
     closed = calibrated(scores.logits, calibration.temperature, dtype)
     none = none_of_these(scores.familiarity.to(dtype), calibration.none_of_these)
     in_set, top = prediction_sets(closed, calibration), closed.amax(-1) * (1 - none)
-    in_doubt = (in_set.sum(-1) > 1) | (top < SURE)
+    in_doubt = (in_set.sum(-1) > 1) | (top < calibration.confident_at)
     return Judgement(closed, none, in_set, torch.where(none > top, VERDICTS.index(Verdict.UNFAMILIAR), in_doubt.long()))
 
 

@@ -46,6 +46,7 @@ class Calibration(Record):
     min_set_size: Literal[1, 2] = 1  # 2 where no record shows that even its surest answers hold
     coverage: Share  # what the sets can promise, given how many subjects fitted the cutoff
     none_of_these: NoneOfThese
+    confident_at: Share = 0.9  # the least probability of a confident answer
 
 
 class ConfidenceRange(Record):

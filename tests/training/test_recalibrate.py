@@ -57,7 +57,7 @@ def test_the_training_folder_gives_only_its_held_out_images(howsure, blots, blot
 def test_every_class_is_needed_and_those_that_lack_are_named(howsure, head_model, tmp_path):
     data = class_folders(tmp_path / "data", {"red": 40, "green": 2}, first_seed=500)
     status, _, errors = howsure("calibrate", "--model", head_model, "--data", data, "--out", tmp_path / "out")
-    assert (status, "'blue' has 0, 'green' has 2" in errors, (tmp_path / "out").exists()) == (2, True, False)
+    assert (status, "'blue' has 0 and 'green' has 2" in errors, (tmp_path / "out").exists()) == (2, True, False)
 
 
 def test_a_test_split_beside_the_others_never_calibrates(head_model, tmp_path):
