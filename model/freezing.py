@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from model.cpu.frozen_convolution import FrozenConv3x3
-from model.cpu.frozen_transformer import pack_blocks
+from model.cpu.frozen_transformer import fuse_blocks
 from model.cpu.packed import PackedLinear
 from model.cpu.winograd import Conv3x3
 from model.device import training_dtype
@@ -19,7 +19,7 @@ Part = TypeVar("Part", bound=nn.Module)
 
 
 class InFloat32(nn.Module):
-    """For the layer that reads the pixels. Rounding those to bf16 would move an answer more than all else does."""
+    """Keeps the layer that reads the pixels in float32. Rounding those would move an answer more than all else."""
 
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
@@ -31,9 +31,10 @@ class InFloat32(nn.Module):
 
 
 def holds_in_bf16(network: Network, device: torch.device) -> bool:
-    """A plain transformer adds up its blocks in float32. A CNN rounds at each, which moves its answers too far.
+    """Say whether a network's answers stay close enough in bf16.
 
-    A CPU takes a small network's images in batches, where bf16 would make an answer depend on the others.
+    A plain transformer adds up its blocks in float32, whereas a CNN backbone rounds at each. A CPU takes the images
+    of a network from scratch in batches, where bf16 would make an answer depend on the others.
     """
     backbone = backbone_of(network)
     return backbone.is_plain_vit if backbone else device.type != "cpu"
@@ -44,10 +45,14 @@ def serving_dtype(network: Network, device: torch.device) -> torch.dtype:
 
 
 def frozen_copy(module: Part, device: torch.device, dtype: torch.dtype, pack: bool) -> Part:
-    frozen, is_backbone = copy.deepcopy(module).eval().requires_grad_(False), isinstance(module, Backbone)
+    """Copy a network or a backbone for inference. With `pack`, swap its layers for those in `model.cpu`."""
+    is_backbone = isinstance(module, Backbone)
+    # A backbone never trains, so the copy can share the memory of its weights. Nothing here changes them in place.
+    shared = {id(weight): nn.Parameter(weight.detach()) for weight in module.parameters()} if is_backbone else {}
+    frozen = copy.deepcopy(module, shared).eval().requires_grad_(False)
     frozen.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if pack and is_backbone:
-        pack_blocks(frozen, dtype)
+        fuse_blocks(frozen, dtype)
     for parent in list(frozen.modules()):
         if isinstance(parent, ConvNorm):
             parent.fold()

@@ -1,17 +1,17 @@
-"""The blocks of timm's plain vision transformer, with all their products in oneDNN and fewer passes between them."""
+"""The blocks of a plain vision transformer, with fewer passes over memory between their matrix products."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from model.cpu.packed import PackedLinear, grouped_product
+from model.cpu.packed import PackedLinear
 
 SCORES_A_STEP = 2**19  # a large picture's heads take turns, so that their scores stay in the cache
 
 
-class PackedAttention(nn.Module):
-    """torch's own attention multiplies through its BLAS, and on AMD that takes a third of a pass."""
+class Bf16Attention(nn.Module):
+    """Multiplies through oneDNN. torch's own attention uses a BLAS that is slow in bf16 on AMD."""
 
     def __init__(self, trained: Any) -> None:
         super().__init__()
@@ -25,30 +25,32 @@ class PackedAttention(nn.Module):
         return self.proj(torch.cat(found, 1).view(count, images, -1).transpose(0, 1))
 
     def _attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """Three of (heads, tokens, width) -> (tokens, heads, width)"""
-        if queries.dtype == torch.float32:
-            return grouped_product(grouped_product(self.scale * queries.transpose(0, 1), keys).softmax(2), values.mT)
-        # torch gives bf16 to oneDNN itself. The softmax ignores what all keys share, but rounding the scores would not.
+        """Take three tensors of (heads, tokens, width), and return (tokens, heads, width)."""
         keys = keys.contiguous()
+        # The softmax ignores what all keys share, but rounding the scores would not.
         keys.sub_(keys.mean(1, keepdim=True)).mul_(self.scale)
         return torch.bmm(torch.bmm(queries.contiguous(), keys.mT).softmax(2), values.contiguous()).transpose(0, 1)
 
 
-def pack_blocks(backbone: nn.Module, dtype: torch.dtype) -> None:
-    from timm.layers import GELU, Mlp  # slow to import
-    from timm.models.vision_transformer import Attention, Block, LayerScale
-
-    blocks: list[Any] = [module for module in backbone.modules() if type(module) is Block]
-    for block in blocks:
-        if (type(block.attn), type(block.mlp)) != (Attention, Mlp):
-            continue
+def fuse_blocks(backbone: nn.Module, dtype: torch.dtype) -> None:
+    """Fold each block's layer scales and GELU into its linear layers. Blocks of any other kind are left alone."""
+    block: Any
+    for block in [module for module in backbone.modules() if is_plain_block(module)]:
         for name, last in ("ls1", block.attn.proj), ("ls2", block.mlp.fc2):
-            if type(scaling := getattr(block, name)) is LayerScale:
+            if type(scaling := getattr(block, name)).__name__ == "LayerScale":
                 for values in last.parameters():
-                    values.movedim(0, -1).mul_(scaling.gamma)
+                    values.data = (values.movedim(0, -1) * scaling.gamma).movedim(-1, 0)
                 block.add_module(name, nn.Identity())
-        if type(block.mlp.act) is GELU or (type(block.mlp.act) is nn.GELU and block.mlp.act.approximate == "none"):
-            block.mlp.fc1, block.mlp.act = PackedLinear(block.mlp.fc1, dtype, gelu=True), nn.Identity()
-        # Any other weights would be those of a norm or a gate.
-        if {name.partition(".")[0] for name, _ in block.attn.named_parameters()} == {"qkv", "proj"}:
-            block.attn = PackedAttention(block.attn)
+        if type(block.mlp.act).__name__ == "GELU" and getattr(block.mlp.act, "approximate", "none") == "none":
+            block.mlp.fc1 = PackedLinear(block.mlp.fc1, dtype, gelu=True)
+            block.mlp.act = nn.Identity()
+        weighted = {name.partition(".")[0] for name, _ in block.attn.named_parameters()}
+        if dtype == torch.bfloat16 and weighted == {"qkv", "proj"}:  # any other would be a norm or a gate
+            block.attn = Bf16Attention(block.attn)
+
+
+def is_plain_block(module: nn.Module) -> bool:
+    """Recognise the block of timm's vision transformer, or our copy of it, without importing timm."""
+    parts = module, getattr(module, "attn", None), getattr(module, "mlp", None)
+    names = [type(part).__name__ for part in parts]
+    return names == ["Block", "Attention", "Mlp"] and type(module).__module__.endswith((".vision_transformer", ".dinov2"))

@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional
 
+from model.networks import dinov2
 from model.record import Record
 
 
@@ -29,9 +31,7 @@ class Backbone(nn.Module):
     def __init__(self, spec: BackboneSpec, trained: Any = None, depth: int | None = None) -> None:
         """Wrap `trained`, or a new model that awaits its weights. With `depth`, delete all blocks after that many."""
         super().__init__()
-        from timm.models.vision_transformer import Attention, Block, VisionTransformer  # slow to import
-
-        self.model = model = trained or _untrained(spec)
+        self.model = model = trained or _untrained(spec, depth)
         self.depth = depth or len(model.feature_info)
         if not 0 < self.depth <= len(model.feature_info):
             raise ValueError(f"its backbone has no block {self.depth}")
@@ -40,8 +40,7 @@ class Backbone(nn.Module):
             # A transformer's final norm fits every block. Elsewhere it is too wide for the earlier ones.
             model.prune_intermediate_layers([self.depth - 1], prune_norm=not has_tokens)
         self.has_class_token = has_tokens and getattr(model, "cls_token", None) is not None
-        last = model.blocks[-1] if self.has_class_token and isinstance(model, VisionTransformer) else None
-        self.is_plain_vit = isinstance(last, Block) and isinstance(last.attn, Attention) and self.depth > 1
+        self.is_plain_vit = self.has_class_token and self.depth > 1 and _ends_in_plain_attention(model)
         self.register_buffer("mean", torch.tensor(spec.mean).view(3, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(spec.std).view(3, 1, 1), persistent=False)
 
@@ -81,10 +80,14 @@ class Backbone(nn.Module):
     def _attention(self, token: Tensor, patches: Tensor) -> Tensor:
         """Compute the attention that the last block's class token pays to each patch, as the mean over heads."""
         block = self.model.blocks[-1]
-        tokens = block.norm1(torch.cat([token.flatten(2).mT, patches.flatten(2).mT], 1))
-        queries, keys, _ = block.attn.qkv(tokens).unflatten(2, (3, block.attn.num_heads, -1)).unbind(2)
-        logits = (block.attn.q_norm(queries[:, :1]) * block.attn.k_norm(keys[:, 1:])).float().sum(-1)
-        return (logits * block.attn.scale).softmax(1).mean(2).view_as(patches[:, :1])
+        attn = block.attn
+        weights = attn.qkv.weight.chunk(3)
+        biases = [None, None] if attn.qkv.bias is None else attn.qkv.bias.chunk(3)
+        query = functional.linear(block.norm1(token.flatten(2).mT), weights[0], biases[0])
+        keys = functional.linear(block.norm1(patches.flatten(2).mT), weights[1], biases[1])
+        by_head = (attn.num_heads, -1)
+        logits = (attn.q_norm(query.unflatten(2, by_head)) * attn.k_norm(keys.unflatten(2, by_head))).float().sum(-1)
+        return (logits * attn.scale).softmax(1).mean(2).view_as(patches[:, :1])
 
 
 def backbone_of(network: nn.Module) -> Backbone | None:
@@ -92,7 +95,18 @@ def backbone_of(network: nn.Module) -> Backbone | None:
     return next((part for part in network.modules() if isinstance(part, Backbone)), None)
 
 
-def _untrained(spec: BackboneSpec) -> Any:
+def _ends_in_plain_attention(model: Any) -> bool:
+    """Recognise timm's vision transformer, or our copy of it, by names, so that timm need not be imported."""
+    if "VisionTransformer" not in [kind.__name__ for kind in type(model).__mro__]:
+        return False
+    last = model.blocks[-1]
+    return type(last).__name__ == "Block" and type(last.attn).__name__ == "Attention"
+
+
+def _untrained(spec: BackboneSpec, depth: int | None) -> Any:
+    """Build the architecture that a stored model names."""
+    if spec.name == dinov2.NAME and spec.arguments.keys() == {"img_size"} and type(spec.arguments["img_size"]) is int:
+        return dinov2.VisionTransformer(spec.arguments["img_size"], min(depth or dinov2.DEPTH, dinov2.DEPTH))
     import timm  # slow to import, and the shipped model does not need it
 
     # `create_model`'s own options read files and the network, which a bundle must not make it do.
