@@ -11,12 +11,12 @@ import torch
 from numpy.typing import NDArray
 
 from model.bundle.storage import Bundle, load_bundle
+from model.class_activation_map import class_activation_map
 from model.device import pick_device
 from model.errors import UnreadableImage
 from model.images.prefetch import prefetched
 from model.images.preprocessing import Pixels
 from model.images.reader import ImageInput, read_image
-from model.networks.class_activation_map import class_activation_map
 from model.networks.test_time_augmentation import as_images
 from model.prediction import TOP, Prediction, calibrated, judge, predictions
 from model.scorer import Scorer, Scores

@@ -13,6 +13,7 @@ from model.scorer import Scores
 
 TOP = 5
 SURE = 0.9  # a set grows until it holds this share of the classes' probability, unless less is already confident
+UNUSABLE = 1e30  # a score of this size counts as infinite
 
 
 class Verdict(StrEnum):
@@ -54,35 +55,45 @@ class Judgement(NamedTuple):
 
 
 def calibrated(logits: Tensor, temperature: float, dtype: torch.dtype = torch.float64) -> Tensor:
+    """Turn logits into closed-set probabilities."""
     return (logits.to(dtype) / temperature).softmax(-1)
 
 
 def none_of_these(familiarity: Tensor, curve: NoneOfThese) -> Tensor:
+    """Turn OOD scores into the probability that an image shows none of the classes."""
     # The cap keeps it under 1, so that dividing by one less it always gives the closed-set probabilities back.
     return (curve.slope * (curve.even_at - familiarity)).clamp(max=15).sigmoid()
 
 
 def prediction_sets(closed: Tensor, calibration: Calibration) -> Tensor:
+    """Mark the classes that cannot be ruled out: the likeliest ones, and any other that reaches its cutoff."""
     numbers = range(closed.shape[1])
     cutoffs = closed.new_tensor([calibration.rare_cutoffs.get(k, calibration.set_cutoff) for k in numbers])
     sizes = torch.tensor([2 if k in calibration.unmeasured else calibration.min_set_size for k in numbers])
     least_mass = min(SURE, calibration.confident_at)
     ranked, order = closed.topk(len(numbers))
-    needed = (ranked.cumsum(-1) - ranked < least_mass) | (torch.arange(len(numbers)) < sizes[order[:, :1]])
-    return torch.zeros_like(needed).scatter(-1, order, needed) | (closed >= cutoffs)
+    needed = (ranked.cumsum(1) - ranked < least_mass) | (torch.arange(len(numbers)) < sizes[order[:, :1]])
+    likeliest = torch.zeros_like(closed).scatter(1, order, needed.to(closed.dtype))  # TensorRT scatters no booleans
+    return (likeliest > 0) | (closed >= cutoffs)
 
 
 def judge(scores: Scores, calibration: Calibration, dtype: torch.dtype = torch.float64) -> Judgement:
-    """The ONNX file holds this code too, in float32."""
-    closed = calibrated(scores.logits, calibration.temperature, dtype)
-    none = none_of_these(scores.familiarity.to(dtype), calibration.none_of_these)
-    in_set, top = prediction_sets(closed, calibration), closed.amax(-1) * (1 - none)
-    in_doubt = (in_set.sum(-1) > 1) | (top < calibration.confident_at)
+    """Turn scores into probabilities, sets and verdicts. The ONNX file holds this code too, in float32."""
+    logits, familiarity = (part.to(dtype) for part in scores)
+    # An image with any score that is NaN or infinite is unfamiliar, and no class is ruled out for it.
+    usable = logits.abs().sum(1) + familiarity.abs() < UNUSABLE
+    closed = calibrated(logits.where(usable[:, None], 0), calibration.temperature, dtype)
+    none = none_of_these(familiarity.where(usable, -UNUSABLE), calibration.none_of_these)
+    in_set = prediction_sets(closed, calibration) | ~usable[:, None]
+    top = closed.amax(1) * (1 - none)
+    in_doubt = (in_set.sum(1) > 1) | (top < calibration.confident_at)
     return Judgement(closed, none, in_set, torch.where(none > top, VERDICTS.index(Verdict.UNFAMILIAR), in_doubt.long()))
 
 
 def predictions(judgement: Judgement, metadata: Metadata, top: int = TOP) -> list[Prediction]:
-    names, order = metadata.classes, judgement.closed.argsort(dim=-1, descending=True, stable=True)
+    """Turn a batch of answers into records, each of which lists the `top` likeliest classes."""
+    names = metadata.classes
+    order = judgement.closed.argsort(dim=-1, descending=True, stable=True)
     chances = judgement.probabilities.gather(1, order[:, :top]).tolist()
     rows = zip(order.numpy(), judgement.in_set.gather(1, order).numpy(), chances, strict=True)
     return [

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from torch import Tensor
+
 from model.uncertainty import wilson
 
 Fields = dict[str, Any]
@@ -64,4 +66,15 @@ def _from_3(fields: Fields) -> Fields:
     curve = fields["calibration"]["none_of_these"]
     curve["synthetic_score"] = curve.pop("far")
     fields["origin"].pop("method", None)
+    if (architecture := fields["architecture"]).get("kind") == "pretrained":
+        # Format 2's OOD score was a plain cosine. Format 3 kept it as a first term, whose weight was 1 or else 0.
+        cosine, *architecture["ood_weights"] = architecture.get("ood_weights", (1, 0, 0, 0))
+        legacy = {"random_features": architecture.pop("random_features", 0), "plain_cosine": bool(cosine)}
+        architecture["legacy"] = {name: value for name, value in legacy.items() if value}
     return fields | {"format_version": 4}
+
+
+def migrated_tensors(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Drop the empty arrays that formats 2 and 3 stored for a head with no random Fourier features."""
+    unused = ("network.classify.frequencies", "network.classify.phases")
+    return {name: tensor for name, tensor in tensors.items() if tensor.numel() or name not in unused}

@@ -15,7 +15,8 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 
 from model.atomic import write_atomically
-from model.bundle.migration import migrated
+from model.bundle.legacy_networks import with_legacy_parts
+from model.bundle.migration import migrated, migrated_tensors
 from model.bundle.private import CrossValidation, SeenImages
 from model.bundle.schema import FORMAT_VERSION, Metadata
 from model.errors import UserError, faults
@@ -39,8 +40,8 @@ class Bundle:
 
 
 def _stored(name: str, tensor: Tensor) -> Tensor:
-    """Filters, backbones and random features are nearly all of the size, and lose nothing that shows in float16."""
-    halve = name.endswith(("conv.weight", "frequencies")) or ("backbone." in name and tensor.ndim > 1)
+    """Prepare a tensor for storing. Filters and backbones are nearly all of the size, and float16 is ample for them."""
+    halve = name.endswith("conv.weight") or ("backbone." in name and tensor.ndim > 1)
     dtype = torch.float16 if halve and tensor.is_floating_point() else tensor.dtype
     return tensor.detach().to("cpu", dtype).contiguous()
 
@@ -149,12 +150,13 @@ def _load(files: Traversable, name: Path) -> Bundle:
     for key, value in json.loads(tensors.pop("origin").numpy().tobytes()).items() if "origin" in tensors else ():
         _table(fields, keys := tuple(key.split(".")))[keys[-1]] = value
     metadata = Metadata.model_validate(fields)
-    network, ood_score = build(metadata.architecture, len(metadata.classes), metadata.preprocessing.size)
+    built = build(metadata.architecture, len(metadata.classes), metadata.preprocessing.size)
+    network, ood_score = with_legacy_parts(*built)
     seen = SeenImages(**_take_arrays("seen", tensors))
     folds = _take_arrays("cross_validation", tensors)
     bundle = Bundle(metadata, network, ood_score, seen, CrossValidation(**folds) if folds else None)
     try:
-        _parts(bundle).eval().load_state_dict(tensors)
+        _parts(bundle).eval().load_state_dict(migrated_tensors(tensors))
     except RuntimeError as error:
         raise ValueError(f"{WEIGHTS_FILE} does not fit the architecture and classes in {METADATA_FILE}") from error
     return bundle

@@ -53,4 +53,6 @@ def is_plain_block(module: nn.Module) -> bool:
     """Recognise the block of timm's vision transformer, or our copy of it, without importing timm."""
     parts = module, getattr(module, "attn", None), getattr(module, "mlp", None)
     names = [type(part).__name__ for part in parts]
-    return names == ["Block", "Attention", "Mlp"] and type(module).__module__.endswith((".vision_transformer", ".dinov2"))
+    return names == ["Block", "Attention", "Mlp"] and type(module).__module__.endswith(
+        (".vision_transformer", ".dinov2")
+    )

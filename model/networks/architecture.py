@@ -28,9 +28,9 @@ def build_convnet(spec: ConvNetSpec, classes: int, size: int) -> ConvNet:
 
 
 def build(architecture: Architecture, classes: int, size: int) -> tuple[Network, nn.Module]:
-    """A network and its OOD score."""
+    """Build a network and its OOD score."""
     if isinstance(architecture, PretrainedSpec):
-        head = Head(sum(architecture.widths), architecture.random_features, classes)
+        head = Head(sum(architecture.widths), classes)
         return PretrainedNetwork(architecture, head), NearestClass(architecture, classes)
     network = build_convnet(architecture, classes, size)
     return network, OODNetwork(network.widths, classes)

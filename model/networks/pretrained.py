@@ -1,11 +1,10 @@
 """A frozen backbone from timm, with a head that was fitted on its embeddings."""
 
-import math
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from pydantic import Field, NegativeInt, NonNegativeInt, PositiveInt
+from pydantic import Field, NegativeInt, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -30,8 +29,8 @@ class PretrainedSpec(Record):
     backbone: BackboneSpec
     parts: tuple[Part, ...] = Field(min_length=1)
     last_width: int  # how much of the embedding, at its end, says what kind of thing the picture shows
-    random_features: NonNegativeInt = 0
-    ood_weights: tuple[float, float, float, float] = (1, 0, 0, 0)  # of the signs that `NearestClass` reads
+    ood_weights: tuple[float, float, float] = (1, 1, 1)  # of the terms of `NearestClass`
+    legacy: dict[str, Any] = {}  # empty in any model that is trained today; see model/bundle/legacy_networks.py
 
     @property
     def widths(self) -> list[int]:
@@ -39,40 +38,27 @@ class PretrainedSpec(Record):
 
 
 class Head(nn.Module):
-    """Linear in the standardised embedding and in random Fourier features of it where a bundle has those."""
+    """A linear classifier on the standardised embedding."""
 
     centre: Tensor
     scale: Tensor
-    frequencies: Tensor
-    phases: Tensor
     weight: Tensor
     bias: Tensor
 
-    def __init__(self, width: int, random_features: int, classes: int) -> None:
+    def __init__(self, width: int, classes: int) -> None:
         super().__init__()
-        self.gain = 2 / math.sqrt(max(1, random_features))
-        shapes = {"centre": [width], "scale": [width], "frequencies": [width, random_features]}
-        shapes |= {"phases": [random_features], "weight": [width + random_features, classes], "bias": [classes]}
-        for name, shape in shapes.items():
+        for name, shape in {"centre": [width], "scale": [width], "weight": [width, classes], "bias": [classes]}.items():
             self.register_buffer(name, torch.zeros(shape))
 
     def standardise(self, embeddings: Tensor) -> Tensor:
         return (embeddings - self.centre).mul_(self.scale)
 
-    def expand(self, embeddings: Tensor) -> Tensor:
-        standard = self.standardise(embeddings)
-        if not len(self.phases):
-            return standard
-        return torch.cat([standard, self.gain * (standard @ self.frequencies + self.phases).cos()], 1)
-
     def forward(self, embeddings: Tensor) -> Tensor:
-        return LOGIT_SCALE * (self.expand(embeddings) @ self.weight + self.bias)
+        return LOGIT_SCALE * (self.standardise(embeddings) @ self.weight + self.bias)
 
     def gradient(self, embeddings: Tensor, contrast: Tensor) -> Tensor:
-        """Of `logits @ contrast` with respect to the embeddings."""
-        linear, waves = (self.weight @ contrast).split([len(self.centre), len(self.phases)])
-        angles = self.standardise(embeddings) @ self.frequencies + self.phases
-        return LOGIT_SCALE * self.scale * (linear - self.gain * (angles.sin() * waves) @ self.frequencies.T)
+        """Return the gradient of `logits @ contrast` with respect to the embeddings."""
+        return (LOGIT_SCALE * self.scale * (self.weight @ contrast)).expand_as(embeddings)
 
 
 class PretrainedNetwork(Network):

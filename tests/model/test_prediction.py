@@ -33,6 +33,15 @@ def test_the_verdict_follows_from_the_figures(closed, none, verdict, size):
     assert (judgement.none_of_these.item(), judgement.probabilities.sum().item()) == pytest.approx((none, 1 - none))
 
 
+@pytest.mark.parametrize("broken", [torch.nan, torch.inf, -torch.inf])
+def test_a_score_that_is_no_number_is_unfamiliar_and_spoils_no_other_answer(broken):
+    logits = torch.tensor([[broken, 0, 0], [9, 0, 0], [9, 0, 0]])
+    judgement = judge(Scores(logits, torch.tensor([9, broken, 9])), CALIBRATION)
+    assert judgement.verdicts == ["unfamiliar", "unfamiliar", "confident"]
+    assert judgement.in_set.sum(1).tolist() == [3, 3, 1]
+    assert (judgement.probabilities.sum(1) + judgement.none_of_these).tolist() == pytest.approx([1, 1, 1])
+
+
 def test_a_rare_class_has_its_own_cutoff():
     lenient = CALIBRATION.model_copy(update={"rare_cutoffs": {2: 0.005}})
     assert judged([0.97, 0.02, 0.01], 0.01, lenient).in_set.tolist() == [[True, False, True]]

@@ -12,12 +12,12 @@ from urllib.parse import quote
 from model.errors import UserError
 from model.images.finding import find_images, is_clutter
 from model.text import printable
-from training.data.scan import Contents, read_contents
 from training.data.labels import columns
 from training.data.labels.class_folders import Layout, Place, folder_layout
 from training.data.labels.names import Parts, listed, match_key, plain_split, setting
 from training.data.labels.patterns import offered_pattern, read_from_paths, subject_in_path
 from training.data.labels.tables import heading_key
+from training.data.scan import Contents, read_contents
 from training.data.sources import DOWNLOADS, File, list_files
 from training.progress import Progress
 from training.recipe import DataSettings

@@ -50,7 +50,7 @@ def load_backbone(name: str, size: int) -> tuple[PretrainedNetwork, int]:
     parts += [Part(pooling="colour", block=-1, width=COLOUR_BINS)]
     parts += [Part(pooling="token" if backbone.has_class_token else "mean", block=-1, width=widths[-1])]
     whole = PretrainedSpec(backbone=spec, parts=tuple(parts), last_width=widths[-1])
-    network = PretrainedNetwork(whole, Head(sum(whole.widths), 0, 0), backbone)
+    network = PretrainedNetwork(whole, Head(sum(whole.widths), 0), backbone)
     round_as_stored(network)
     return network, size
 

@@ -19,7 +19,7 @@ from training.pretrained.standardising import float_rows, moments, standardising
 PENALTY = 0.005  # on the mean squared error, over the root of the number of images; the features' variances add up to 1
 FEW = 300  # images, up to which there are ten folds. Larger sets have five, for speed.
 GROUPED = 0.9  # with fewer subjects than this share of the pictures, accuracy on known subjects is measured too
-TERM_WEIGHTS = torch.tensor([0, 0.5, 1, 1])  # how much each term of the OOD score counts, at the same spread
+TERM_WEIGHTS = torch.tensor([0.5, 1, 1])  # how much each term of the OOD score counts, at the same spread
 
 
 class FittedHead(NamedTuple):
@@ -35,7 +35,6 @@ def fit_head(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, copies: T
 
     `copies` and `subjects` give each row's group numbers. The rows must come in a random order.
     """
-    spec = spec.model_copy(update={"random_features": 0, "ood_weights": tuple(TERM_WEIGHTS.tolist())})
     weights = subject_shares(labels, copies).float()
     rows = torch.arange(len(labels))
 
@@ -59,7 +58,7 @@ def fit_head(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, copies: T
     logits, terms = outputs[:, :classes], outputs[:, classes:]
     term_weights = TERM_WEIGHTS / (terms.std(0) + 1e-4)
     ood_score.weights = tuple(term_weights.tolist())
-    spec = spec.model_copy(update={"ood_weights": ood_score.weights})
+    spec = spec.model_copy(update={"ood_weights": ood_score.weights, "legacy": {}})
     return FittedHead(spec, head, ood_score, Scores(logits, terms @ term_weights), same_subjects)
 
 
@@ -92,7 +91,7 @@ def fit_on_rows(
     between_classes = (means - means.mean(0)).square().mean(0)
     relevance = variance / (1.1 * variance - between_classes + 1e-12)
     scale = standardising_scale(spec, variance) * relevance
-    head = Head(len(variance), 0, classes)
+    head = Head(len(variance), classes)
     head.centre = means.mean(0)
     head.scale = scale / (scale.square() @ variance + 1e-12).sqrt()
 
@@ -106,7 +105,7 @@ def fit_on_rows(
     axes = _main_axes(float_rows(embeddings, rows[:FEW]).sub_(means[labels[:FEW]]).mul_(head.scale), classes)
     ood_score.variation[:, : axes.shape[1]] = axes
     ood_score.means = means[:, -spec.last_width :].clone()
-    ood_score.centres = ood_score.placed(means)
+    ood_score.centres = ood_score.project(means)
     return head, ood_score
 
 

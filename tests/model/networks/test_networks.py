@@ -5,13 +5,14 @@ import pytest
 import torch
 from torch.nn import functional
 
+from model.bundle.legacy_networks import FourierHead
 from model.bundle.storage import load_bundle
+from model.class_activation_map import class_activation_map
 from model.classifier import Classifier
 from model.cpu.frozen_convolution import FrozenConv3x3
 from model.cpu.packed import PackedConvolution, as_map
 from model.cpu.winograd import Conv3x3, winograd_conv2d
 from model.networks.architecture import build_convnet
-from model.networks.class_activation_map import class_activation_map
 from model.networks.ood_score import OODNetwork
 from model.networks.pretrained import Head
 from model.networks.se_resnet import ResidualBlock, ResNetSpec
@@ -125,8 +126,9 @@ def test_packed_weights_are_in_the_layout_that_each_batch_needs(capfd):
     assert (steps.count(",convolution,"), steps.count(",reorder,")) == (4, 0)
 
 
-def test_a_heads_gradient_agrees_with_autograd():
-    head, contrast, embeddings = Head(6, 9, 3), torch.tensor([1.0, 0, -1]), torch.randn(4, 6, requires_grad=True)
+@pytest.mark.parametrize("head", [Head(6, 3), FourierHead(6, 9, 3)], ids=["linear", "legacy"])
+def test_a_heads_gradient_agrees_with_autograd(head):
+    contrast, embeddings = torch.tensor([1.0, 0, -1]), torch.randn(4, 6, requires_grad=True)
     for values in head.buffers():
         values.normal_()
     (gradient,) = torch.autograd.grad((head(embeddings) @ contrast).sum(), embeddings)
