@@ -1,7 +1,8 @@
-"""How far a figure from a few images can be trusted. Serving shows these too, so they need no SciPy."""
+"""Confidence intervals and calibration error. The server shows these too, so they do without SciPy."""
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Annotated
 
 from pydantic import Field, NonNegativeInt
@@ -14,17 +15,27 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Estimate(Record):
-    """A figure with its 95% interval."""
+    """A measured value with its 95% interval."""
 
     value: float
     low: float
     high: float
 
+    def interval(self, digits: int = 1) -> str:
+        """Write the interval as percentages."""
+        return f"{share(self.low, digits)} to {share(self.high, digits)}"
+
     def as_share(self, digits: int = 1) -> str:
-        return f"{share(self.value, digits)} ({share(self.low, digits)} to {share(self.high, digits)})"
+        """Write the value and its interval as percentages."""
+        return f"{share(self.value, digits)} ({self.interval(digits)})"
 
     def as_points(self) -> str:
+        """Write a difference and its interval as percentage points."""
         return f"{100 * self.value:+.2f} points ({100 * self.low:+.2f} to {100 * self.high:+.2f})"
+
+    def is_clearly_below(self, other: "Estimate") -> bool:
+        """Say whether the gap to another, independent estimate is more than chance would explain."""
+        return other.value - self.value > math.hypot(self.high - self.value, other.value - other.low)
 
 
 class Bin(Record):
@@ -33,33 +44,42 @@ class Bin(Record):
     count: NonNegativeInt
     correct: NonNegativeInt
     confidence: Share  # their mean top probability; 0 in an empty bin
+    subjects: NonNegativeInt | None = None  # how many independent images they are worth, if fewer than `count`
 
 
 def wilson(hits: float, count: float) -> Estimate:
-    """Wilson's interval for a share, which has a width even where every image is right."""
+    """Compute Wilson's interval for a share, which has a width even where every image is right."""
     middle = (hits + Z**2 / 2) / (count + Z**2)
     reach = Z * math.sqrt(hits * (count - hits) / count + Z**2 / 4) / (count + Z**2)
     return Estimate(value=hits / count, low=middle - reach if hits else 0, high=middle + reach if hits < count else 1)
 
 
+def mean_of(estimates: Sequence[Estimate]) -> Estimate:
+    """Average independent estimates, adding their intervals' arms in quadrature (Zou and Donner's method)."""
+    value = fmean(estimate.value for estimate in estimates)
+    below = math.hypot(*(estimate.value - estimate.low for estimate in estimates)) / len(estimates)
+    above = math.hypot(*(estimate.high - estimate.value for estimate in estimates)) / len(estimates)
+    return Estimate(value=value, low=value - below, high=value + above)
+
+
 def binned_error(bins: Sequence[Bin]) -> float:
-    """Expected calibration error (ECE): the mean gap between confidence and accuracy, weighted by count."""
+    """Compute the expected calibration error (ECE): the mean gap between confidence and accuracy."""
     return sum(abs(b.correct - b.confidence * b.count) for b in bins) / _count(bins)
 
 
 def noise_floor(bins: Sequence[Bin]) -> float:
-    """The ECE that a perfectly calibrated model is expected to show on this many images."""
-    return sum(_binomial_deviation(b.count, b.confidence) for b in bins) / _count(bins)
+    """Compute the ECE that a perfectly calibrated model is expected to show on this many subjects."""
+    return sum(b.count * _expected_gap(b.subjects or b.count, b.confidence) for b in bins if b.count) / _count(bins)
 
 
 def _count(bins: Sequence[Bin]) -> int:
     return max(1, sum(b.count for b in bins))
 
 
-def _binomial_deviation(n: int, p: float) -> float:
-    """De Moivre's closed form for the mean absolute deviation."""
+def _expected_gap(n: int, p: float) -> float:
+    """Compute how far the share of hits in n trials lies from p on average, by De Moivre's closed form."""
     k = math.floor(n * p) + 1
     if not 0 < p < 1 or k > n:
         return 0
     ways = math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-    return 2 * k * math.exp(ways + k * math.log(p) + (n - k + 1) * math.log1p(-p))
+    return 2 * k / n * math.exp(ways + k * math.log(p) + (n - k + 1) * math.log1p(-p))

@@ -1,11 +1,12 @@
 """The steps that follow every recipe: calibrate the fitted model, audit its images, and pack the bundle."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from model.bundle.private import CrossValidation, SeenImages
-from model.bundle.schema import Calibration, Metadata, SplitFigure
+from model.bundle.schema import Calibration, Metadata, SplitAccuracy
 from model.bundle.storage import Bundle
 from model.prediction import judge
 from model.scorer import Scores
@@ -30,6 +31,9 @@ def build_bundle(fit: FitResult, settings: CalibrationSettings) -> tuple[Bundle,
     held_out = fit.held_out.fair_sample()
     counts = subject_counts(fit.offered, classes)
     record = held_out_record(held_out.out_of_sample(classes), counts, calibration)
+    is_measured = dict(zip(classes, measurable(counts).tolist(), strict=True))
+    measured = held_out.only(row for row in held_out.rows if is_measured[row.label])
+    pictures = Counter(row.label for row in counted_once(fit.trained) if row.split != "unrelated")
     metadata = Metadata(
         architecture=fit.architecture,
         classes=classes,
@@ -38,12 +42,12 @@ def build_bundle(fit: FitResult, settings: CalibrationSettings) -> tuple[Bundle,
         held_out=record.model_copy(update={"out_of_fold": fit.out_of_fold, "same_subjects": fit.same_subjects}),
         val=_split_accuracy(val, classes),
         test=_split_accuracy(fit.score(counted_once(fit.manifest.of("test"))), classes),
+        class_images=[pictures[name] for name in classes],
+        drift=measured.drift_reference(classes, calibration),
         origin=fit.origin,
     )
     trained = {row.digest for row in fit.trained}
     seen = SeenImages(hashes_to_keep(fit.trained), hashes_to_keep(r for r in calibrated_on if r.digest not in trained))
-    is_measured = measurable(counts)[labels_of(held_out.rows, classes)].tolist()
-    measured = held_out.only(row for row, kept in zip(held_out.rows, is_measured, strict=True) if kept)
     folds = _cross_validation(measured, classes) if fit.out_of_fold and measured.rows else None
     return Bundle(metadata, fit.network, fit.ood_score, seen, folds), _audit_fit(fit, val, calibration)
 
@@ -79,12 +83,19 @@ def _audit_fit(fit: FitResult, val: Scored, calibration: Calibration) -> Audit:
     return audit(manifest, [row for part in parts for row in part.rows], judgement, fit.offered)
 
 
-def _split_accuracy(scored: Scored, classes: Sequence[str]) -> SplitFigure | None:
+def _split_accuracy(scored: Scored, classes: Sequence[str]) -> SplitAccuracy | None:
     """Measure the model on a split that the user set apart, if there is one."""
     sample = scored.fair_sample().out_of_sample(classes)
     if not len(sample.labels):
         return None
-    return SplitFigure(top1=sample.top1(), images=len(sample.labels), subjects=len(sample.subjects.unique()))
+    return SplitAccuracy(
+        top1=sample.top1(),
+        balanced=sample.balanced(),
+        recalls=sample.recalls(),
+        images=len(sample.labels),
+        class_images=sample.labels.bincount(minlength=len(classes)).tolist(),
+        subjects=len(sample.subjects.unique()),
+    )
 
 
 def _cross_validation(scored: Scored, classes: Sequence[str]) -> CrossValidation:

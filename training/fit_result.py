@@ -7,10 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from model.bundle.schema import Origin
+from model.bundle.schema import Calibration, DriftReference, Origin
+from model.drift import Observation, drift_reference
+from model.images.perceptual_hash import BIT_BYTES
 from model.images.preprocessing import Preprocessing
 from model.networks.architecture import Architecture
 from model.networks.network import Network
+from model.prediction import judge
 from model.scorer import Scores
 from model.uncertainty import Estimate
 from training.calibration.out_of_sample import OutOfSample, subjects_by_class
@@ -41,6 +44,19 @@ class Scored(NamedTuple):
     def out_of_sample(self, classes: Sequence[str]) -> OutOfSample:
         """Reduce the rows to the labels and subjects that calibration and the metrics need."""
         return OutOfSample(self.scores, labels_of(self.rows, classes), subjects_of(self.rows))
+
+    def observations(self, classes: Sequence[str], calibration: Calibration) -> list[Observation]:
+        """Reduce the rows to what the test for drift needs."""
+        judgement = judge(self.scores, calibration)
+        answers = zip(self.rows, judgement.closed.argmax(1).tolist(), judgement.none_of_these.tolist(), strict=True)
+        return [
+            Observation(answer=classes[number], none_of_these=none, layout=row.perceptual[:BIT_BYTES].hex())
+            for row, number, none in answers
+        ]
+
+    def drift_reference(self, classes: list[str], calibration: Calibration) -> DriftReference | None:
+        """Summarise these rows as the photos that later batches are compared with."""
+        return drift_reference(self.observations(classes, calibration), [row.subject for row in self.rows], classes)
 
 
 @dataclass(frozen=True)

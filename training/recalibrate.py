@@ -61,7 +61,8 @@ def recalibrate(
             manifest = with_look_alikes_of(bundle, manifest, LABELLED, device, progress)
         rows = fair_sample(manifest.of(*LABELLED))
         _require_every_class(rows, old.classes, source)
-        sample = score_with(bundle, rows, device, progress).out_of_sample(old.classes)
+        scored = score_with(bundle, rows, device, progress)
+        sample = scored.out_of_sample(old.classes)
         counts = subject_counts(rows, old.classes)
         curve = old.calibration.none_of_these
         outliers = Outliers(curve.synthetic_score, curve.outlier_quantiles, curve.outlier_count)
@@ -77,6 +78,7 @@ def recalibrate(
         changes = {
             "calibration": calibration,
             "held_out": held_out_record(sample, counts, calibration),
+            "drift": scored.drift_reference(old.classes, calibration),
             "test": None,  # the accuracy to lead with is now that on the photos that the model is meant for
             "val": None,
             "origin": old.origin.model_copy(update=origin),

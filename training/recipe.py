@@ -93,6 +93,7 @@ class CalibrationSettings(Record):
     coverage: float = Field(default=0.95, ge=0.5, lt=1)
     none_of_these: float = Field(default=0.1, gt=0, le=0.5)  # its prior
     catch: dict[str, Annotated[float, Field(ge=0.5, lt=1)]] = {}  # a coverage of its own, by class
+    max_error: Annotated[float, Field(gt=0, le=0.5)] | None = None  # the share of confident answers that may be wrong
 
 
 class Answers(CalibrationSettings, RetiredAnswerKeys):
@@ -101,7 +102,7 @@ class Answers(CalibrationSettings, RetiredAnswerKeys):
 
 
 class Recipe(Record):
-    """docs/recipes.md says what each key means."""
+    """A recipe that trains a network from scratch. docs/recipes.md says what each key means."""
 
     epochs: PositiveInt = 5
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -129,14 +130,15 @@ class Recipe(Record):
 
     @property
     def main_epochs(self) -> int:
-        """Those before the polish."""
+        """Count the epochs before the polish, which is the final phase of fine-tuning."""
         return max(1, self.epochs - round(self.epochs * self.polish.share))
 
     def settings(self) -> dict[str, Any]:
-        """Every value under its dotted key."""
+        """List every value under its dotted key."""
         return flatten(self.model_dump(mode="json"))
 
     def differences(self, other: "Recipe") -> list[str]:
+        """List the dotted keys in which another recipe differs from this one."""
         mine, theirs = self.settings(), other.settings()
         return sorted(key for key in mine | theirs if mine.get(key) != theirs.get(key))
 
@@ -160,7 +162,7 @@ AnyRecipe = Recipe | PretrainedRecipe
 
 
 def load_recipe(name: str, settings: Overrides | None = None) -> AnyRecipe:
-    """A built-in recipe or a TOML file, with some settings changed."""
+    """Load a built-in recipe or a TOML file, and apply the overrides."""
     table = read_toml(name, BUILT_IN, "recipe")
     if "backbone" in table:
         return resolve(PretrainedRecipe, name, table, settings or {})
@@ -168,6 +170,7 @@ def load_recipe(name: str, settings: Overrides | None = None) -> AnyRecipe:
 
 
 def pretrained_recipe(settings: Overrides | None = None) -> PretrainedRecipe:
+    """Load the built-in recipe `pretrained`, and apply the overrides."""
     return resolve(PretrainedRecipe, "pretrained", read_toml("pretrained", BUILT_IN, "recipe"), settings or {})
 
 
@@ -180,19 +183,20 @@ class _CalibrationTables(_DataTable):
 
 
 def data_settings_of(metadata: Metadata, settings: Overrides) -> DataSettings:
-    """How a bundle's own source was read, with some settings changed."""
-    return resolve(_DataTable, "of the bundle", _stored_data_table(metadata), settings).data
+    """Return the `data` settings that a model was trained with, after applying the overrides."""
+    return resolve(_DataTable, "of the model", _stored_data_table(metadata), settings).data
 
 
 def calibration_settings_of(metadata: Metadata, settings: Overrides) -> tuple[DataSettings, Answers]:
-    """The same, and the `answers` table that it was made with."""
+    """Return the `data` and `answers` settings that a model was made with, after applying the overrides."""
     answers = {
         "views": metadata.preprocessing.views,
         "coverage": metadata.origin.recipe.get("answers", {}).get("coverage", metadata.calibration.coverage),
         "none_of_these": metadata.calibration.none_of_these.prior,
         "catch": {metadata.classes[k]: promise.wanted for k, promise in metadata.calibration.catch.items()},
+        "max_error": metadata.calibration.max_error.wanted if metadata.calibration.max_error else None,
     }
-    found = resolve(_CalibrationTables, "of the bundle", _stored_data_table(metadata) | {"answers": answers}, settings)
+    found = resolve(_CalibrationTables, "of the model", _stored_data_table(metadata) | {"answers": answers}, settings)
     return found.data, found.answers
 
 

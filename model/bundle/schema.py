@@ -1,6 +1,7 @@
 """What a bundle's JSON file holds. Released fields keep their meaning: people have stored them."""
 
 import math
+from collections.abc import Sized
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
@@ -12,6 +13,7 @@ from model.record import Record
 from model.uncertainty import Bin, Estimate, Share
 
 FORMAT_VERSION = 4
+MIN_SUBJECTS = 3  # a class needs this many to be measured; with fewer, leaving one out changes it too much
 
 
 class NoneOfThese(Record):
@@ -26,15 +28,23 @@ class NoneOfThese(Record):
     outlier_count: NonNegativeInt = 0
 
     def score_at(self, probability: float) -> float:
+        """Find the OOD score at which "none of these" has this probability."""
         return self.even_at - math.log(probability / (1 - probability)) / self.slope
 
 
 class Promise(Record):
-    """For one class: the share of its images whose set holds it."""
+    """For one class: the share of its images whose prediction set holds it."""
 
     wanted: Share
     promised: Share  # less, where its subjects are too few
-    cost: Share  # the share of all answers that would be confident without it, and are not
+
+
+class ErrorLimit(Record):
+    """The share of confident answers that the user allows to be wrong."""
+
+    wanted: Share
+    supported: bool  # if not, no answer is confident
+    subjects_needed: int | None = None  # about how many would support it; None if it is, or no number would
 
 
 class Calibration(Record):
@@ -47,6 +57,12 @@ class Calibration(Record):
     coverage: Share  # what the sets can promise, given how many subjects fitted the cutoff
     none_of_these: NoneOfThese
     confident_at: Share = 0.9  # the least probability of a confident answer
+    max_error: ErrorLimit | None = None  # what set `confident_at`, if anything did
+
+    @property
+    def is_fitted(self) -> bool:
+        """Say whether there were enough subjects to calibrate on. If not, the probabilities are only kept modest."""
+        return self.coverage > 0
 
 
 class ConfidenceRange(Record):
@@ -62,7 +78,11 @@ class HeldOut(Record):
     """How the model did on subjects that it did not train on. Where none could be left out, the counts are 0."""
 
     top1: Estimate | None
-    same_subjects: Estimate | None = None  # top-1 where other photos of an image's subject did train
+    balanced: Estimate | None = None  # the mean of the recalls
+    recalls: list[Estimate | None] = []  # by class; None where it was not measured
+    same_subjects: Estimate | None = None  # the accuracy where other photos of an image's subject did train
+    confident: Estimate | None = None  # the share of answers that are
+    confident_wrong: Estimate | None = None  # the share of those that are wrong
     subjects: list[NonNegativeInt]  # by class
     out_of_fold: bool = False  # each image was scored by a head that was fitted on the others
     confusion: list[list[NonNegativeInt]]  # [true class][answer]
@@ -87,15 +107,31 @@ class HeldOut(Record):
         return "cross-validated" if self.out_of_fold else "held-out"
 
     def range_of(self, confidence: float) -> ConfidenceRange:
+        """Find the record of the answers that were about this sure."""
         return next((found for found in self.ranges if confidence < found.high), self.ranges[-1])
 
 
-class SplitFigure(Record):
+class SplitAccuracy(Record):
     """How the model did on a split that the user set apart."""
 
     top1: Estimate
+    balanced: Estimate | None = None
+    recalls: list[Estimate | None] = []
     images: int
+    class_images: list[NonNegativeInt] = []
     subjects: int
+
+
+class DriftReference(Record):
+    """How unusual the held-out photos were, for comparing later batches with. It describes no single photo.
+
+    A photo's unusualness is the log-odds of its "none of these".
+    """
+
+    class_means: list[float]  # of the photos that got each answer
+    class_subjects: list[NonNegativeInt]  # how many subjects stand behind each mean
+    quantiles: list[float] = Field(min_length=2)  # of the differences from those means
+    same_subject_bits: int  # two photos whose hashes differ in fewer bits are taken to show one subject
 
 
 class Epoch(Record):
@@ -135,21 +171,28 @@ class Metadata(Record):
     preprocessing: Preprocessing
     calibration: Calibration
     held_out: HeldOut
-    test: SplitFigure | None = None
-    val: SplitFigure | None = None  # from scratch, that split is among the held-out images
+    test: SplitAccuracy | None = None
+    val: SplitAccuracy | None = None  # from scratch, that split is among the held-out images
+    class_images: list[NonNegativeInt]  # how many different pictures of each class it trained on
+    one_scene: bool = False  # whether all classes were photographed in one scene, as by a fixed camera
+    drift: DriftReference | None = None
     origin: Origin
 
     @property
     def unmeasured(self) -> list[str]:
+        """Name the classes whose accuracy was not measured, and which are therefore never confident."""
         return [self.classes[number] for number in self.calibration.unmeasured]
 
     @model_validator(mode="after")
     def _classes_agree(self) -> Self:
-        count, confusion, rules = len(self.classes), self.held_out.confusion, self.calibration
+        count = len(self.classes)
+        rules = self.calibration
         if len(set(self.classes)) != count:
             raise ValueError("a class name is repeated")
-        if {len(confusion), *map(len, confusion), len(self.held_out.subjects)} != {count}:
-            raise ValueError("the confusion counts do not match the classes")
+        by_class: list[Sized] = [self.held_out.confusion, *self.held_out.confusion, self.held_out.subjects]
+        by_class += [self.drift.class_means, self.drift.class_subjects] if self.drift else []
+        if any(len(values) != count for values in (*by_class, self.class_images)):
+            raise ValueError("the counts by class do not match the classes")
         if any(number >= count for number in (*rules.rare_cutoffs, *rules.catch, *rules.unmeasured)):
             raise ValueError("a cutoff is for none of the classes")
         return self

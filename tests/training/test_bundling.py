@@ -31,15 +31,12 @@ def test_bursts_with_meaningless_labels_are_told_as_guessing(head, tmp_path):
     said = str(head(bursts(tmp_path / "data", {"a": 10, "b": 10, "c": 10}, 6, kinds=0)))
     told = json.loads((tmp_path / "out" / "bundle.json").read_text())["held_out"]["top1"]
     assert told["low"] < 1 / 3 < told["high"] < 0.7 and "no better than guessing" in said
-    assert (
-        float(re.search(r"180 photos of \d\d subjects.*same subjects, as a fixed camera takes: ([\d.]+)%", said)[1])
-        > 80
-    )
+    assert float(re.search(r"(?s)180 photos of \d\d subjects.*Accuracy on known subjects +([\d.]+)%", said)[1]) > 80
 
 
 def test_a_good_model_is_not_called_a_guess(head, blots):
-    said = str(head(blots)).splitlines()[0]
-    assert "160 photos of" in said and "guessing" not in said and "same subjects" not in said
+    said = str(head(blots))
+    assert "160 photos of" in said and "guessing" not in said and "known subjects" not in said
 
 
 @pytest.mark.parametrize("frames", [1, 9])
@@ -48,8 +45,8 @@ def test_one_scene_a_class_trains_and_claims_nothing(head, tmp_path, frames):
     answer, said = trained.predict(next((tmp_path / "data" / "green").iterdir())), str(trained)
     assert (answer.top[0].label, answer.verdict, answer.top[0].probability < 0.9) == ("green", "uncertain", True)
     assert (trained.metadata.held_out.top1, trained.metadata.calibration.coverage) == (None, 0)
-    assert "New subjects: not measured" in said
-    advice = "green: all 9 photos are of one scene. Show it somewhere else. The same goes for red."
+    assert re.search("Accuracy on new subjects +not measured", said)
+    advice = "All photos of 'green' and 'red' show one thing or scene."
     assert (advice in said) == (frames > 1)
 
 
@@ -67,9 +64,39 @@ def test_the_page_and_the_card_tell_the_test_figure_and_what_was_not_measured(he
     assert "On its test split of 7 images" in card and "new subjects was not measured" in card
 
 
+def test_uneven_classes_lead_with_balanced_accuracy_and_each_recall(head, tmp_path):
+    for seed in range(66):  # nothing tells the classes apart
+        (folder := tmp_path / "data" / ("0" if seed < 60 else "1")).mkdir(parents=True, exist_ok=True)
+        blot(0, seed).save(folder / f"{seed}.png")
+    trained = head(tmp_path / "data", "out", "data.subject=none")
+    held_out = json.loads((tmp_path / "out" / "bundle.json").read_text())["held_out"]
+    (right, _), (_, caught) = held_out["confusion"]
+    assert held_out["balanced"]["value"] == pytest.approx((right / 60 + caught / 6) / 2)
+    assert held_out["balanced"]["low"] < 0.5 < held_out["balanced"]["high"] and held_out["top1"]["value"] > 0.7
+    rows = [
+        line.split("  ")[0] or line.split("  ")[1] for line in str(trained).split("95% interval")[1].splitlines()[1:5]
+    ]
+    assert rows == ["Balanced accuracy on new subjects", "Recall of '1'", "Recall of '0'", "Accuracy on new subjects"]
+
+
+def test_photos_that_a_model_chose_train_but_neither_measure_nor_calibrate(head, tmp_path):
+    data = class_folders(tmp_path / "data", {"red": 10, "green": 10})
+    for name, kind in ("red", 0), ("green", 1):
+        (data / name / "_model-chosen").mkdir()
+        for seed in range(100, 130):
+            blot(kind, seed).save(data / name / "_model-chosen" / f"{seed}.png")
+    metadata = head(data, "out", "data.subject=none").metadata
+    assert (metadata.class_images, metadata.held_out.count, metadata.held_out.subjects) == ([40, 40], 20, [10, 10])
+    assert metadata.calibration.coverage == pytest.approx(0.95) and metadata.held_out.top1.low < 0.85
+    for file in data.glob("*/*.png"):
+        file.unlink()
+    metadata = head(data, "only chosen").metadata
+    assert (metadata.held_out.top1, metadata.calibration.is_fitted) == (None, False)
+
+
 def test_a_class_that_cannot_be_measured_is_named_and_left_out_of_the_figure(head, tmp_path):
     trained = head(class_folders(tmp_path / "data", {"red": 20, "green": 20, "blue": 2}))
-    assert (trained.metadata.held_out.count, "Not measured, and left out of that: blue." in str(trained)) == (40, True)
+    assert (trained.metadata.held_out.count, "and 'blue' has 2. Such a class is left out" in str(trained)) == (40, True)
 
 
 @pytest.mark.parametrize("recipe", ["pretrained", "quick"])
@@ -81,7 +108,8 @@ def test_a_test_split_leads_and_chooses_nothing(howsure, tiny_backbone, tmp_path
         class_folders(tmp_path / "data" / "test", classes, first_seed=500)
         output = howsure("train", recipe, "--data", tmp_path / "data", "--out", tmp_path / name, *options)[1]
         bundles.append(package.load(tmp_path / name).metadata)
-        assert output.startswith(f"Your test split: top-1 {bundles[-1].test.top1.as_share()} on 36 images")
+        first_row = output.split("95% interval")[1].splitlines()[1]
+        assert re.fullmatch(f"Accuracy on the test photos .*{bundles[-1].test.top1.interval()} +36 photos.*", first_row)
         assert ("howsure calibrate" in output) == (name == "wrong")
     right, wrong = bundles
     assert (right.calibration, right.held_out) == (wrong.calibration, wrong.held_out)

@@ -34,7 +34,7 @@ def test_only_the_calibration_changes_and_its_images_become_seen(howsure, reques
         "data.subject=none",
     ]
     status, output, _ = howsure("calibrate", "--model", model, "--out", out, *options)
-    assert (status, "on 65 held-out images" in output) == (0, True)
+    assert (status, "65 held-out photos" in output) == (0, True)
     old, new = load_bundle(model), load_bundle(out)
     assert all(map(torch.equal, old.network.state_dict().values(), new.network.state_dict().values()))
     curve = new.metadata.calibration.none_of_these
@@ -71,7 +71,9 @@ def test_a_test_split_beside_the_others_never_calibrates(head_model, tmp_path):
 def test_a_class_gets_a_promise_of_its_own_which_a_later_calibration_keeps(howsure, blot_model, shifted, tmp_path):
     options = ["--data", shifted, "--set", "answers.catch={RED=0.99}"]
     output = howsure("calibrate", "--model", blot_model, "--out", tmp_path / "once", *options)[1]
-    assert "red: the sets aim at 99.0%, but with fewer than 99 subjects of it to calibrate on, only 90.9%" in output
+    assert "hold 'red' for 99.0% of its photos, but with fewer than 99 subjects of it, only 90.9%" in output
+    left = 1 - load_bundle(tmp_path / "once").metadata.held_out.confident.value
+    assert f"In all, {left:.1%} of answers are left to a person" in output
     again = package.calibrate(shifted, tmp_path / "twice", model=tmp_path / "once").metadata
     assert {again.classes[k]: promise.wanted for k, promise in again.calibration.catch.items()} == {"red": 0.99}
     mistyped = ["--data", shifted, "--set", "answers.catch.rde=0.99", "--out", tmp_path / "no"]

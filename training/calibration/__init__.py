@@ -1,1 +1,1 @@
-"""From unseen scores and labels to probabilities that hold. No network is needed here."""
+"""From out-of-sample scores and labels to probabilities that hold. No network is needed here."""

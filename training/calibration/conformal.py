@@ -15,10 +15,11 @@ class Cutoff(NamedTuple):
 
 
 def conformal_cutoff(scores: Tensor, coverage: float, weights: Tensor, newcomer: float = 1) -> Cutoff:
-    """A new score is at least the k-th lowest of n with chance 1 - k / (n + 1): the finite-sample correction.
+    """Find the highest cutoff that a new subject's score reaches with a chance of `coverage`.
 
-    With weights (Tibshirani et al., arXiv 1904.06019), a subject's images share its weight, and the new subject has
-    that of `newcomer`. Where even k = 1 falls short of `coverage`, the result holds the coverage that k = 1 can keep.
+    A new score is at least the k-th lowest of n with chance 1 - k / (n + 1). With weights (Tibshirani et al., arXiv
+    1904.06019), a subject's images share its weight, and the new subject has that of `newcomer`. Where even k = 1 falls
+    short of `coverage`, the result holds the coverage that k = 1 can keep.
     """
     ranked, order = scores.sort()
     weights = weights[order].double()
@@ -28,17 +29,18 @@ def conformal_cutoff(scores: Tensor, coverage: float, weights: Tensor, newcomer:
 
 
 def rare_classes(counts: Tensor) -> list[int]:
-    """One cutoff for all would meet its coverage by giving these up, so each gets its own."""
+    """List the classes that are so small that one cutoff for all could meet its coverage by giving them up."""
     present = counts[counts > 0].double()
     return torch.nonzero((counts > 0) & (RARE * counts < present.mean()))[:, 0].tolist()
 
 
 def student_cutoff(scores: Tensor, labels: Tensor, shares: Tensor, number: int, coverage: float) -> float:
-    """For a class with too few scores for a quantile: Student's prediction bound on their log-odds.
+    """Find a cutoff for a class with too few scores for a quantile, by Student's prediction bound on their log-odds.
 
-    Its spread is at least the one that all classes show.
+    The class's spread is taken to be at least the one that all classes show.
     """
-    odds, counts = scores.logit(1e-12), labels.bincount(shares)
+    odds = scores.logit(1e-12)
+    counts = labels.bincount(shares)
     means = labels.bincount(shares * odds) / counts.clamp_min(1)
     squares = labels.bincount(shares * (odds - means[labels]).square())
     freedom = max(1, float(counts.sum() - (counts > 0).sum()))
@@ -48,7 +50,7 @@ def student_cutoff(scores: Tensor, labels: Tensor, shares: Tensor, number: int, 
 
 
 def class_cutoff(scores: Tensor, labels: Tensor, shares: Tensor, number: int, coverage: float) -> Cutoff:
-    """For one class's own coverage. Where its subjects cannot vouch for that, Student's bound still aims at it."""
+    """Find the cutoff that gives one class its own coverage. With too few subjects, Student's bound aims at it."""
     found = conformal_cutoff(scores[labels == number], coverage, shares[labels == number])
     if found.coverage >= coverage - 1e-9:
         return found

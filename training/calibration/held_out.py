@@ -1,4 +1,4 @@
-"""The record that a bundle keeps of its unseen scores."""
+"""Summarising a model's out-of-sample answers, as the record that it keeps and shows."""
 
 from itertools import pairwise
 
@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from model.bundle.schema import Calibration, ConfidenceRange, HeldOut
-from model.prediction import calibrated, judge
+from model.prediction import VERDICTS, Verdict, calibrated, judge
 from model.uncertainty import Bin
-from training.calibration.out_of_sample import OutOfSample, measurable
+from training.calibration.out_of_sample import OutOfSample, effective_count, measurable, share_of
 
 BINS = 15
 LIMITS = (0, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 1)  # narrower where most answers are
@@ -19,40 +19,60 @@ Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
-def held_out_record(out_of_sample: OutOfSample, counts: Tensor, calibration: Calibration) -> HeldOut:
-    """Of the measurable classes alone. `counts` are the classes' numbers of subjects."""
-    scores, labels, _ = out_of_sample = out_of_sample.where(measurable(counts)[out_of_sample.labels])
-    judgement = judge(scores, calibration)
+def held_out_record(sample: OutOfSample, counts: Tensor, calibration: Calibration) -> HeldOut:
+    """Measure the calibrated model on the classes that have enough subjects. `counts` are those numbers of subjects."""
+    sample = sample.where(measurable(counts)[sample.labels])
+    judgement = judge(sample.scores, calibration)
     shown, answers = judgement.probabilities.max(-1)
-    right, place = answers == labels, torch.bucketize(shown, shown.new_tensor(LIMITS[1:-1]), right=True)
+    correct = sample.correct
+    subjects = sample.subjects
+    confident = judgement.verdict == VERDICTS.index(Verdict.CONFIDENT)
+    place = torch.bucketize(shown, shown.new_tensor(LIMITS[1:-1]), right=True)
 
     def bins(probabilities: Tensor) -> list[Bin]:
-        return reliability_bins(probabilities.amax(-1).numpy(), right.numpy())
+        return reliability_bins(probabilities.amax(-1).numpy(), correct.numpy(), subjects.numpy())
 
+    any_measured = len(correct) > 0
     return HeldOut(
-        top1=out_of_sample.top1() if len(labels) else None,
+        top1=sample.top1() if any_measured else None,
+        balanced=sample.balanced() if any_measured else None,
+        recalls=sample.recalls(),
+        confident=share_of(confident, subjects) if any_measured else None,
+        confident_wrong=share_of(~correct[confident], subjects[confident]) if confident.any() else None,
         subjects=counts.tolist(),
-        confusion=confusion_counts(labels.numpy(), answers.numpy(), len(counts)).tolist(),
+        confusion=confusion_counts(sample.labels.numpy(), answers.numpy(), len(counts)).tolist(),
         bins=bins(judgement.closed),
-        raw_bins=bins(calibrated(scores.logits, 1)),
+        raw_bins=bins(calibrated(sample.scores.logits, 1)),
         ranges=[
-            ConfidenceRange(low=low, high=high, count=int((place == k).sum()), correct=int(right[place == k].sum()))
+            ConfidenceRange(low=low, high=high, count=int((place == k).sum()), correct=int(correct[place == k].sum()))
             for k, (low, high) in enumerate(pairwise(LIMITS))
         ],
     )
 
 
 def confusion_counts(labels: Integers, answers: Integers, classes: int) -> Integers:
+    """Count the images for each true class and each answer."""
     return np.bincount(labels * classes + answers, minlength=classes**2).reshape(classes, classes)
 
 
 def bin_of(confidence: Floats) -> Integers:
+    """Find each probability's equal-width bin."""
     return np.minimum((confidence * BINS).astype(int), BINS - 1)
 
 
-def reliability_bins(confidence: Floats, correct: Flags) -> list[Bin]:
-    counts, rights, sums = (np.bincount(bin_of(confidence), weights, BINS) for weights in (None, correct, confidence))
-    return [
-        Bin(count=int(count), correct=int(right), confidence=min(1, total / max(count, 1)))
-        for count, right, total in zip(counts, rights, sums, strict=True)
-    ]
+def reliability_bins(confidence: Floats, correct: Flags, subjects: Integers) -> list[Bin]:
+    """Sort answers into bins by their confidence, and count how many in each are right."""
+    place = bin_of(confidence)
+    bins = []
+    for inside in (place == number for number in range(BINS)):
+        count = int(inside.sum())
+        independent = round(effective_count(subjects[inside])) if count else 0
+        bins.append(
+            Bin(
+                count=count,
+                correct=int(correct[inside].sum()),
+                confidence=min(1, confidence[inside].sum() / max(count, 1)),
+                subjects=independent if independent < count else None,
+            )
+        )
+    return bins

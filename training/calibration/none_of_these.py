@@ -10,7 +10,7 @@ from model.bundle.schema import NoneOfThese
 
 QUANTILES = (np.arange(64) + 0.5) / 64
 STAND_INS = 20  # they weigh as much as this many real outliers
-SLOPE_SPREAD = 10  # of the prior on the slope, in log-odds between a typical known image and a far one
+SLOPE_SPREAD = 10  # of the prior on the slope, in log-odds between a typical known image and a synthetic outlier
 
 
 class Outliers(NamedTuple):
@@ -22,22 +22,25 @@ class Outliers(NamedTuple):
 
     @classmethod
     def of(cls, synthetic_score: float, real: np.ndarray) -> "Outliers":
+        """Summarise the scores of real unrelated images, of which there may be none."""
         return cls(synthetic_score, np.quantile(real, QUANTILES).round(5).tolist() if len(real) else [], len(real))
 
 
 def fit_none_of_these(known: np.ndarray, shares: np.ndarray, outliers: Outliers, prior: float) -> NoneOfThese:
-    """Logistic regression of outliers against known images at even odds, shifted to the prior.
+    """Fit the curve by logistic regression of outliers against known images at even odds, then shift it to the prior.
 
-    `shares` are the known images' parts of their subjects. Stand-ins make up for few real outliers or none. They lie
-    between `far` and the median known image, most of them near `far`.
+    `shares` weigh the known images by subject. Stand-in scores make up for few real outliers, or none. They lie between
+    the synthetic outliers' score and the median known image's, and most of them near the former.
     """
     middle = float(np.median(known))
     span = max(middle - outliers.synthetic_score, float(known.std()), 1e-6)
     stand_ins = middle - span * np.cbrt(QUANTILES)
-    parts = [(known, 1.0), (stand_ins, STAND_INS / (STAND_INS + outliers.images))]
-    parts += [(np.array(outliers.quantiles), outliers.images / (STAND_INS + outliers.images))] * bool(outliers.images)
-    distances = (middle - np.concatenate([scores for scores, _ in parts])) / span
-    weights = np.concatenate([shares, *(np.full(len(x), shares.sum() * share / len(x)) for x, share in parts[1:])])
+    real = np.array(outliers.quantiles)
+    # The outliers together weigh as much as the known images.
+    per_outlier = shares.sum() / (STAND_INS + outliers.images) / len(QUANTILES)
+    outlier_weights = per_outlier * np.repeat([STAND_INS, outliers.images], [len(stand_ins), len(real)])
+    distances = (middle - np.concatenate([known, stand_ins, real])) / span
+    weights = np.concatenate([shares, outlier_weights])
     is_outlier = np.arange(len(distances)) >= len(known)
     fit = LogisticRegression(C=SLOPE_SPREAD**2, tol=1e-8, max_iter=1000).fit(distances[:, None], is_outlier, weights)
     slope = max(float(fit.coef_[0, 0]), 1e-3) / span

@@ -7,10 +7,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from model.bundle.schema import MIN_SUBJECTS
 from model.scorer import Scores
-from model.uncertainty import Estimate, wilson
-
-MIN_SUBJECTS = 3  # with fewer, leaving one out shows a class as the model never knew it
+from model.uncertainty import Estimate, mean_of, wilson
 
 
 class OutOfSample(NamedTuple):
@@ -18,36 +17,55 @@ class OutOfSample(NamedTuple):
     labels: Tensor
     subjects: Tensor  # equal for the images of one subject
 
+    @property
+    def correct(self) -> Tensor:
+        """Say for each image whether its likeliest class is its label."""
+        return self.scores.logits.argmax(1) == self.labels
+
     def where(self, chosen: Tensor) -> "OutOfSample":
+        """Keep the chosen images."""
         return OutOfSample(self.scores.where(chosen), self.labels[chosen], self.subjects[chosen])
 
     def top1(self) -> Estimate:
-        return share_of(self.scores.logits.argmax(1) == self.labels, self.subjects)
+        """Measure the accuracy."""
+        return share_of(self.correct, self.subjects)
+
+    def recalls(self) -> list[Estimate | None]:
+        """Measure the accuracy on each class, or give None for a class that has no image here."""
+        correct = self.correct
+        members = (self.labels == number for number in range(self.scores.logits.shape[1]))
+        return [share_of(correct[own], self.subjects[own]) if own.any() else None for own in members]
+
+    def balanced(self) -> Estimate:
+        """Measure the balanced accuracy, which is the mean of the classes' recalls."""
+        return mean_of([recall for recall in self.recalls() if recall])
 
 
 def subject_shares(labels: Tensor, subjects: Tensor) -> Tensor:
-    """Each image's part of its subject, so that a subject weighs 1 in each class that it has."""
-    _, unit, sizes = (subjects * (labels.max() + 1) + labels).unique(return_inverse=True, return_counts=True)
-    return 1 / sizes[unit].double()
+    """Weigh each image so that a subject's images add up to 1 in each class that it has."""
+    _, group, sizes = (subjects * (labels.max() + 1) + labels).unique(return_inverse=True, return_counts=True)
+    return 1 / sizes[group].double()
 
 
 def subjects_by_class(labels: Tensor, subjects: Tensor, classes: int) -> Tensor:
+    """Count the different subjects of each class."""
     return ((subjects * classes + labels).unique() % classes).bincount(minlength=classes)
 
 
 def measurable(counts: Tensor) -> Tensor:
-    """Which classes have the subjects for a figure. None has, unless they are two or more and half of all."""
+    """Say which classes have enough subjects to be measured. None counts unless two do, and half of all."""
     enough = counts >= MIN_SUBJECTS
     return enough if enough.sum() >= max(2, len(counts) / 2) else torch.zeros_like(enough)
 
 
 def effective_count(subjects: ArrayLike) -> float:
-    """Kish's: the number of independent images that these are worth, if a subject's images all fare alike."""
+    """Count how many independent images these are worth, if a subject's images all fare alike (Kish's formula)."""
     sizes = np.unique(subjects, return_counts=True)[1]
     return float(sizes.sum() ** 2 / (sizes**2).sum())
 
 
 def share_of(hits: ArrayLike, subjects: ArrayLike) -> Estimate:
-    """A share of the images, with an interval that counts subjects."""
-    value, count = float(np.asarray(hits).mean()), effective_count(subjects)
+    """Measure the share of images that are hits, with an interval that counts subjects."""
+    value = float(np.asarray(hits).mean())
+    count = effective_count(subjects)
     return wilson(value * count, count).model_copy(update={"value": value})

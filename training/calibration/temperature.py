@@ -11,7 +11,7 @@ PRIOR_SPREAD = 1.5  # of the logarithm of the temperature
 
 
 def fit_temperature(logits: Tensor, labels: Tensor, weights: Tensor) -> float:
-    """The T that minimises the negative log-likelihood of softmax(logits / T). `weights` add up to the subjects.
+    """Find the T that minimises the negative log-likelihood of softmax(logits / T). A subject has a weight of 1.
 
     n right answers justify a confidence of only about (n + 1) / (n + 2), by Laplace's rule of succession, so the labels
     are smoothed by that much. A wide prior around 1 settles what they leave open.
@@ -26,6 +26,6 @@ def fit_temperature(logits: Tensor, labels: Tensor, weights: Tensor) -> float:
 
 
 def modest_temperature(logits: Tensor) -> float:
-    """With no record to fit it to: one at which the surest of these answers has odds of about four to one."""
+    """Choose a temperature where none can be fitted: the surest of these answers gets odds of about four to one."""
     first, second = logits.topk(2).values.T
     return max(1, float((first - second).max()) / math.log(4 * (logits.shape[1] - 1)))

@@ -102,7 +102,7 @@ def how_calibrated(probabilities: Floats, truth: Integers, subjects: Integers) -
     means = bootstrap(
         lambda w: {"nll": w @ nll / w.sum(), "brier": w @ brier / w.sum()}, subjects, can_resample(correct, subjects)
     )
-    bins, ece = reliability_bins(confidence, correct), calibration_error(confidence, correct, subjects)
+    bins, ece = reliability_bins(confidence, correct, subjects), calibration_error(confidence, correct, subjects)
     return summary.Calibrated(**means, ece=ece, ece_noise_floor=noise_floor(bins), bins=bins)
 
 
@@ -129,7 +129,7 @@ def _unrelated(known: OutOfSample, shown: Floats, unrelated: Scores, metadata: M
         mixed=summary.MixedFigures(
             unrelated_share=UNRELATED_SHARE,
             ece=calibration_error(confidence, right, subjects, weights),
-            ece_noise_floor=noise_floor(reliability_bins(confidence, right)),
+            ece_noise_floor=noise_floor(reliability_bins(confidence, right, subjects)),
             sure_images=int(sure.sum()),
             sure_top1=float(np.average(right[sure], weights=weights[sure])) if sure.any() else None,
         ),

@@ -126,7 +126,7 @@ def test_a_class_of_two_subjects_is_never_confident_and_calibrates_nothing():
 
 
 @pytest.mark.parametrize(("count", "promised"), [(400, 0.99), (12, 12 / 13)])
-def test_a_class_is_caught_as_often_as_it_is_promised_and_the_cost_is_told(count, promised):
+def test_a_class_is_caught_as_often_as_it_is_promised(count, promised):
     def drawn(labels):  # the second class is hard to see
         return torch.stack([torch.zeros(len(labels)), 5.0 * labels - 4 + (1 + labels) * torch.randn(len(labels))], 1)
 
@@ -135,12 +135,7 @@ def test_a_class_is_caught_as_often_as_it_is_promised_and_the_cost_is_told(count
         logits = drawn(labels)
         usual, careful = (calibrate(logits, labels, catch=catch, coverage=0.9) for catch in ({}, {1: 0.99}))
         passed.append([1 - judged(drawn(new), found).in_set[:, 1].float().mean() for found in (usual, careful)])
-    before, after = (
-        judge(out_of_sample(logits, labels).scores, c).verdicts.count("confident") for c in (usual, careful)
-    )
-    assert (careful.catch[1].promised, careful.catch[1].cost) == pytest.approx(
-        (promised, (before - after) / len(labels))
-    )
+    assert careful.catch[1].promised == pytest.approx(promised)
     assert np.mean(passed, 0)[1] < min(1.2 * (1 - promised), 0.04) and np.mean(passed, 0)[0] > 2 * np.mean(passed, 0)[1]
 
 
