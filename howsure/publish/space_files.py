@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import string
+import sys
 from pathlib import Path
 
 from howsure.reports.markup import environment
@@ -16,16 +17,22 @@ from model.errors import UserError
 ROOT = Path(__file__).resolve().parents[2]
 SERVING_FOLDERS = ("model", "howsure/web", "howsure/reports", "howsure/examples")
 ZERO_GPU_TORCH = "torch>=2.8,<2.14"  # all that ZeroGPU takes; the other hardware takes it too
+OWN_MODULES = {"howsure", "model", "training"}
+ALREADY_ON_A_SPACE = {"gradio", "fastapi", "starlette", "spaces", *sys.stdlib_module_names}
 
 
 def stage_space(space: str, model: str | None, title: str | None, examples: str | None, folder: Path) -> None:
-    bundle, photos = load_bundle(model), read_examples(examples) if examples else []
+    """Write the serving code, the public part of the model, the examples and a card into an empty folder."""
+    bundle = load_bundle(model)
     metadata = bundle.metadata
+    photos = read_examples(examples) if examples else []
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UserError(f"{folder} is not an empty folder; choose another --stage")
 
     def place(file: Path) -> Path:
-        (target := folder / file.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        """Return where one of the project's files goes in the Space, and make its folder."""
+        target = folder / file.relative_to(ROOT)
+        target.parent.mkdir(parents=True, exist_ok=True)
         return target
 
     for name in SERVING_FOLDERS:
@@ -47,18 +54,21 @@ def stage_space(space: str, model: str | None, title: str | None, examples: str 
 
 
 def _requirements(extra: set[str]) -> list[str]:
-    """Ours that the serving folders import at their top. The Space's builder brings Gradio and `spaces`."""
+    """List the packages of the `extra` modules and of the serving code's top-level imports, with our versions."""
     sources = (file.read_text(encoding="utf-8") for name in SERVING_FOLDERS for file in (ROOT / name).rglob("*.py"))
     modules = {found for source in sources for found in re.findall(r"^(?:from|import) (\w+)", source, re.MULTILINE)}
     providers = importlib.metadata.packages_distributions()
-    wanted = {_key(name) for module in (modules | extra) - {"gradio"} for name in providers.get(module, [])}
-    lines = {_key(line): line for line in importlib.metadata.requires("howsure") or [] if "extra ==" not in line}
-    return [line for name, line in (lines | {"torch": ZERO_GPU_TORCH}).items() if name in wanted]
+    needed = (modules | extra) - OWN_MODULES - ALREADY_ON_A_SPACE
+    packages = {_package_name(name) for module in needed for name in providers.get(module, [])}
+    declared = [line for line in importlib.metadata.requires("howsure") or [] if "extra ==" not in line]
+    with_version = {_package_name(line): line for line in [*declared, ZERO_GPU_TORCH]}
+    return [with_version.get(name, name) for name in sorted(packages)]
 
 
-def _key(requirement: str) -> str:
+def _package_name(requirement: str) -> str:
     return re.split(r"[^\w.-]", requirement)[0].replace("_", "-").lower()
 
 
 def _literal_markdown(text: str) -> str:
+    """Escape text so that Markdown shows it as it is."""
     return "".join(f"\\{char}" if char in string.punctuation else char for char in text)

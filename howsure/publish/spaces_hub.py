@@ -16,7 +16,9 @@ from model.errors import UserError
 from model.text import printable
 
 FREE_HARDWARE = "zero-a10g"
-POLL_SECONDS, NOTICE_SECONDS, WAIT_SECONDS = 2, 60, 1800
+POLL_SECONDS = 2
+NOTICE_SECONDS = 60  # for the Hub to notice an upload
+WAIT_SECONDS = 1800
 ASLEEP = {"PAUSED", "SLEEPING", "STOPPED"}
 BUSY = {"BUILDING", "APP_STARTING", "RUNNING_BUILDING", "RUNNING_APP_STARTING"}
 FREE_CONDITIONS = (
@@ -32,6 +34,7 @@ class SpaceFailed(Exception):
 
 
 def check_request(space: str, hardware: str | None) -> None:
+    """Refuse a malformed name or unknown hardware before anything is sent."""
     if not re.fullmatch(r"\w([\w.-]{0,94}\w)?/\w([\w.-]{0,94}\w)?", space, re.ASCII) or re.search(r"--|\.\.", space):
         raise UserError(f"a Space is named OWNER/NAME, in letters, digits, '-', '_' and '.', not '{space}'")
     known = [choice.value for choice in SpaceHardware]
@@ -42,19 +45,19 @@ def check_request(space: str, hardware: str | None) -> None:
 def deploy(
     space: str, fill: Callable[[Path], None], hardware: str | None, private: bool, may_overwrite: Callable[[], bool]
 ) -> str:
-    """`fill` stages the files. Returns the running Space's page on the Hub, and its own address where that is known."""
+    """Upload the files that `fill` writes, wait until the Space runs, and return its addresses, one a line."""
     if not get_token():
         raise UserError(f"no Hugging Face token; {NEW_TOKEN}")
     hub = HfApi()
     with tempfile.TemporaryDirectory() as folder:
         fill(Path(folder))
         try:
-            _prepare(hub, space, hardware, private, may_overwrite)
+            _create_or_update(hub, space, hardware, private, may_overwrite)
             print(f"Uploading to {space}", file=sys.stderr)
             # Modules that this version no longer has are removed. Anything else that the owner put there stays.
             stale = ["howsure/*", "model/*"]
             commit = hub.upload_folder(repo_id=space, repo_type="space", folder_path=folder, delete_patterns=stale)
-            _wait(hub, space, commit.oid)
+            _wait_until_running(hub, space, commit.oid)
         except HfHubHTTPError as error:
             raise UserError(_explain(error, space, hardware or FREE_HARDWARE)) from error
         except httpx.TransportError as error:
@@ -71,7 +74,9 @@ def deploy(
     return "\n".join(addresses)
 
 
-def _prepare(hub: HfApi, space: str, hardware: str | None, private: bool, may_overwrite: Callable[[], bool]) -> None:
+def _create_or_update(
+    hub: HfApi, space: str, hardware: str | None, private: bool, may_overwrite: Callable[[], bool]
+) -> None:
     hub.whoami()  # with a bad token, a private Space would seem not to exist
     if not hub.repo_exists(space, repo_type="space"):
         wanted = SpaceHardware(hardware or FREE_HARDWARE)
@@ -85,15 +90,17 @@ def _prepare(hub: HfApi, space: str, hardware: str | None, private: bool, may_ov
         hub.request_space_hardware(space, SpaceHardware(hardware))
 
 
-def _wait(hub: HfApi, space: str, commit: str) -> None:
-    """Until the Hub notices the upload, it reports on what was there before, and a reply may name no commit."""
-    address, started = f"{hub.endpoint}/spaces/{space}", time.monotonic()
+def _wait_until_running(hub: HfApi, space: str, commit: str) -> None:
+    """Wait for the uploaded commit to run. At first the Hub reports on the one before, and may not say which."""
+    address = f"{hub.endpoint}/spaces/{space}"
+    started = time.monotonic()
     print("Waiting for the Space to build and start", file=sys.stderr)
     building = restarted = False
     while (waited := time.monotonic() - started) < WAIT_SECONDS:
         runtime = _runtime(hub, space)
         if runtime and runtime.stage in ASLEEP and not restarted:
-            restarted, started = True, time.monotonic()
+            restarted = True
+            started = time.monotonic()
             hub.restart_space(space)
         elif runtime and runtime.stage in BUSY:
             building = True
@@ -110,7 +117,7 @@ def _wait(hub: HfApi, space: str, commit: str) -> None:
 
 
 def _runtime(hub: HfApi, space: str) -> SpaceRuntime | None:
-    """None where the Hub fails for a moment."""
+    """Ask for the state of the Space, and return None if the Hub fails for a moment."""
     try:
         return hub.get_space_runtime(space)
     except HfHubHTTPError as error:
@@ -122,7 +129,9 @@ def _runtime(hub: HfApi, space: str) -> SpaceRuntime | None:
 
 
 def _explain(error: HfHubHTTPError, space: str, hardware: str) -> str:
-    status, said = error.response.status_code, f" (the Hub said: {error.server_message})" * bool(error.server_message)
+    """Turn the Hub's refusal into a line that says what to do."""
+    status = error.response.status_code
+    said = f" (the Hub said: {error.server_message})" if error.server_message else ""
     if status == 401:
         return f"the Hub refused the token; {NEW_TOKEN}"
     if status == 402 and hardware == FREE_HARDWARE:
@@ -130,6 +139,6 @@ def _explain(error: HfHubHTTPError, space: str, hardware: str) -> str:
     if status == 402:
         return f"{hardware} needs a paid plan{said}; or use --hardware {FREE_HARDWARE}: {FREE_CONDITIONS}"
     if status == 403:
-        also = f"{FREE_CONDITIONS}. Otherwise " * (hardware == FREE_HARDWARE)
+        also = f"{FREE_CONDITIONS}. Otherwise " if hardware == FREE_HARDWARE else ""
         return f"the Hub refused {space}{said}; {also}check the owner's name, and that the token has write access"
     return f"the Hub answered with status {status}{said}"

@@ -162,6 +162,7 @@ def test_the_staged_files_are_a_whole_space_and_no_more(howsure, odd_model, tmp_
         "numpy",
         "pillow",
         "pillow-heif",
+        "prometheus-client",
         "pydantic",
         "safetensors",
         "torch",
