@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 class App:
+    """A client of a running server."""
+
     def __init__(self, port: int) -> None:
         self.url = f"http://127.0.0.1:{port}"
         self.client = httpx.Client(base_url=self.url, timeout=300)
@@ -27,9 +29,10 @@ class App:
         return self.client.post(route, files={"image": photo}).raise_for_status().json()
 
     def event(self, photo: bytes) -> Any:
-        """What a stock page and `gradio_client` do with a photo: upload it, join the queue, and wait for the result."""
+        """Upload a photo, join the queue and wait for the result, as a stock page and `gradio_client` do."""
         (path,) = self.client.post("/gradio_api/upload", files={"files": ("photo.jpg", photo)}).json()
-        file, session = {"path": path, "meta": {"_type": "gradio.FileData"}}, {"session_hash": uuid.uuid4().hex}
+        file = {"path": path, "meta": {"_type": "gradio.FileData"}}
+        session = {"session_hash": uuid.uuid4().hex}
         self.client.post("/gradio_api/queue/join", json={"data": [file], "fn_index": 0} | session).raise_for_status()
         with self.client.stream("GET", "/gradio_api/queue/data", params=session) as stream:
             result = next(line for line in stream.iter_lines() if '"process_completed"' in line)
@@ -43,10 +46,12 @@ def free_port() -> int:
 
 @contextmanager
 def running(module: str, model: Path | None = None) -> Iterator[App]:
+    """Run a module's server in a process of its own for the length of a `with` block."""
     port = free_port()
     with tempfile.TemporaryDirectory() as temp:
         variables = os.environ | {"GRADIO_SERVER_PORT": str(port), "TMPDIR": temp, "HOWSURE_MODEL": str(model or "")}
-        command, app = [sys.executable, "-m", module], App(port)
+        command = [sys.executable, "-m", module]
+        app = App(port)
         with subprocess.Popen(command, cwd=ROOT, env=variables, stdout=subprocess.DEVNULL) as process:
             try:
                 while not _listening(app):

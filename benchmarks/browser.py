@@ -22,10 +22,11 @@ from model.classifier import Classifier
 from model.images.finding import find_images
 
 BYTES_A_SECOND = 10e6 / 8
-BATCH, COMPARED = 60, 100
+BATCH = 60  # photos in the gallery
+COMPARED = 100  # photos whose answers are compared with those of `predict`
 TEST_CAMERA = ["--use-fake-device-for-media-stream=device-count=2,fps=30", "--use-fake-ui-for-media-stream"]
 ONLY_LOOPBACK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-SAMPLES = 20
+SAMPLES = 20  # readings of the memory
 COUNT_FRAMES = """() => {
     Object.assign(window, {answered: 0, since: performance.now()});
     new PerformanceObserver((list) => {
@@ -45,19 +46,20 @@ def chromium() -> Iterator[Browser]:
 
 
 def _opened(browser: Browser, url: str) -> Page:
-    """Loaded, and from then on at 10 Mbit/s."""
+    """Load the page, and then slow its connection to 10 Mbit/s."""
     page = browser.new_page()
     page.goto(url)
     page.wait_for_selector("input[type=file]", state="attached")
     page.wait_for_timeout(1000)
-    session, line = page.context.new_cdp_session(page), {"offline": False, "latency": 0}
+    session = page.context.new_cdp_session(page)
     session.send("Network.enable")
     speeds = {"uploadThroughput": BYTES_A_SECOND, "downloadThroughput": BYTES_A_SECOND}
-    session.send("Network.emulateNetworkConditions", line | speeds)
+    session.send("Network.emulateNetworkConditions", {"offline": False, "latency": 0} | speeds)
     return page
 
 
 def _seconds(page: Page, chooser: str, files: list[Path], done: str) -> float:
+    """Choose files, and time how long it takes until the script expression `done` is true."""
     started = time.perf_counter()
     page.locator(chooser).first.set_input_files(files)
     page.wait_for_function(done, timeout=120_000, polling=10)
@@ -71,6 +73,7 @@ def _batch_seconds(page: Page, files: list[Path]) -> float:
 
 
 def slow_line() -> Iterator[Row]:
+    """Time a phone's photos from choosing them to their verdicts, on a slow connection."""
     with tempfile.TemporaryDirectory() as temp, chromium() as browser:
         files = photo_folder(Path(temp, "photos"), PHONE, BATCH)
         with running("app") as ours, running("benchmarks.stock_app") as stock:
@@ -89,14 +92,15 @@ def slow_line() -> Iterator[Row]:
 
 
 def agreement() -> Iterator[Row]:
-    """Whether shrinking in the browser changes the answer, on real photos enlarged to 3,000 pixels."""
+    """Count how often shrinking in the browser changes the answer, on real photos enlarged to 3,000 pixels."""
     originals = [Image.open(found.path) for found in list(find_images(real_data() / "photos-test"))[::6][:COMPARED]]
     with tempfile.TemporaryDirectory() as temp, chromium() as browser, running("app") as app:
         files = [Path(temp, f"{number}.jpg") for number in range(COMPARED)]
         for seed, (file, small) in enumerate(zip(files, originals, strict=True)):
             scale = 3000 / max(small.size)
             file.write_bytes(grainy_jpeg(small, (round(small.width * scale), round(small.height * scale)), seed))
-        _batch_seconds(page := _opened(browser, app.url), files)
+        page = _opened(browser, app.url)
+        _batch_seconds(page, files)
         with page.expect_download() as download:
             page.get_by_role("button", name="Download CSV").click()
         rows = csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines())
@@ -108,13 +112,14 @@ def agreement() -> Iterator[Row]:
 
 
 def live(seconds: float = 60) -> Iterator[Row]:
+    """Measure the live camera's frame rate and memory, with the shipped model and with a backbone."""
     yield from _live(None, "the shipped model", seconds)
     with tempfile.TemporaryDirectory() as temp:
         yield from _live(pretrained_bundle(Path(temp)), "`pretrained`", seconds)
 
 
 def _live(model: Path | None, name: str, seconds: float) -> Iterator[Row]:
-    """Memory saws up and down between collections, so the last quarter's median stands beside the second's."""
+    """Measure one model. Memory rises and falls with garbage collection, so medians of two quarters are compared."""
     with running("app", model) as app:
         server = psutil.Process().children()
         with _unwatched_chromium() as (chromium, address):
@@ -132,13 +137,14 @@ def _live(model: Path | None, name: str, seconds: float) -> Iterator[Row]:
     yield Row(f"Live answers with {name}", rate, "The camera", 30, "frames a second")
     quarter = SAMPLES // 4
     for who, found in zip(("The server", "Chromium"), zip(*sizes, strict=True), strict=True):
-        early, late = statistics.median(found[quarter : 2 * quarter]), statistics.median(found[-quarter:])
+        early = statistics.median(found[quarter : 2 * quarter])
+        late = statistics.median(found[-quarter:])
         yield Row(f"{who}'s memory at the end of {seconds:g} s of that", late, "In the second quarter", early, "MB")
 
 
 @contextmanager
 def _unwatched_chromium() -> Iterator[tuple[psutil.Process, str]]:
-    """Playwright stays away while memory is measured, since an attached inspector keeps every request."""
+    """Start Chromium without Playwright, whose inspector would keep every request in memory."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         options = ["--headless", "--no-sandbox", "--window-size=1280,800", ONLY_LOOPBACK]
         options += ["--disable-dev-shm-usage", "--remote-debugging-port=0", f"--user-data-dir={profile}", *TEST_CAMERA]
@@ -165,7 +171,6 @@ def _megabytes(processes: list[psutil.Process]) -> float:
 
 
 if __name__ == "__main__":
-    duration, *bundle = sys.argv[1:]
-    print(
-        *(_live(Path(bundle[0]).resolve(), bundle[0], float(duration)) if bundle else live(float(duration))), sep="\n"
-    )
+    duration = float(sys.argv[1])
+    results = _live(Path(sys.argv[2]).resolve(), sys.argv[2], duration) if len(sys.argv) > 2 else live(duration)
+    print(*results, sep="\n")

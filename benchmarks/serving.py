@@ -16,10 +16,11 @@ from model.bundle.storage import Bundle, load_bundle, save_bundle
 from model.networks.architecture import build
 
 CLIENTS = 32
-AS_SENT = (896, 672)
+AS_SENT = (896, 672)  # a phone's photo after the page has shrunk it
 
 
 def clients() -> Iterator[Row]:
+    """Measure the throughput for many clients at once, and the latency of Gradio's queue for one."""
     small = [photo((224, 168), seed) for seed in range(640)]
     with running("app") as ours, running("benchmarks.stock_app") as stock:
         rate, stock_rate = np.median([(_rate(ours.post, small), _rate(stock.event, small)) for _ in range(3)], axis=0)
@@ -29,6 +30,7 @@ def clients() -> Iterator[Row]:
 
 
 def _rate(call: Callable[[bytes], object], photos: list[bytes]) -> float:
+    """Return the photos answered each second when many clients call at once."""
     started = time.perf_counter()
     with ThreadPoolExecutor(CLIENTS) as callers:
         list(callers.map(call, photos))
@@ -36,6 +38,7 @@ def _rate(call: Callable[[bytes], object], photos: list[bytes]) -> float:
 
 
 def pretrained_page() -> Iterator[Row]:
+    """Time the page's full answer from a model with a backbone."""
     sent = photo(AS_SENT)
     with tempfile.TemporaryDirectory() as temp:
         model = pretrained_bundle(Path(temp))
@@ -45,8 +48,10 @@ def pretrained_page() -> Iterator[Row]:
 
 
 def many_classes() -> Iterator[Row]:
-    """The shipped architecture with random weights, as the fastest network shows the classes' cost most."""
-    sent, shipped, count = photo(AS_SENT), load_bundle().metadata, 1000
+    """Time the page's answer with 1,000 classes, on the shipped architecture, whose speed shows their cost most."""
+    sent = photo(AS_SENT)
+    shipped = load_bundle().metadata
+    count = 1000
     held_out = shipped.held_out.model_copy(
         update={"confusion": np.eye(count, dtype=int).tolist(), "subjects": [1] * count}
     )
