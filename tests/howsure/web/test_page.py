@@ -74,6 +74,23 @@ def test_a_photo_leaves_small_upright_and_without_its_metadata_unless_it_could_b
     assert server.files() == []
 
 
+def test_a_cut_jpeg_with_an_end_marker_is_refused_and_a_whole_grey_one_is_still_shrunk(visit, server):
+    page = visit(server.url)
+    sent = note_uploads(page)
+    large = Image.open(CAT).resize((1200, 800))
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    for number, options in enumerate([{}, {"exif": turned}, {"progressive": True}, {"restart_marker_rows": 1}]):
+        whole = encoded(large, "JPEG", quality=30, **options)
+        choose(page, as_file(f"{number}.jpg", whole[: len(whole) // 2] + b"\xff\xd9"))
+        expect(page.locator("#answer [role=alert]")).to_contain_text(f"{number}.jpg: the image is truncated")
+    for progressive in (False, True):
+        page.evaluate("sent.length = 0")
+        choose(page, as_file("grey", encoded(Image.new("L", large.size, 128), "JPEG", progressive=progressive)))
+        wait_until(page, sent)
+        assert Image.open(io.BytesIO(sent()[0])).size == (1008, 672)
+
+
 @pytest.mark.parametrize("kind", ["paste", "drop"])
 def test_a_photo_can_be_pasted_or_dropped_anywhere_after_the_paste_button_has_failed(visit, server, kind):
     page = visit(server.url)
