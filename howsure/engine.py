@@ -3,6 +3,7 @@
 A few threads decode. One thread runs the network, on all the images that are waiting for it at once.
 """
 
+import hashlib
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -26,8 +27,18 @@ class Photo(NamedTuple):
     pixels: Pixels
 
 
+class Answered(NamedTuple):
+    prediction: Prediction
+    metadata: Metadata  # of the model that answered
+
+
+def model_id(metadata: Metadata) -> str:
+    """Return a short hash that tells one model from another, and stays the same when the server restarts."""
+    return hashlib.sha256(metadata.model_dump_json(exclude={"held_out"}).encode()).hexdigest()[:16]
+
+
 class Engine:
-    """`classifier` may be replaced at any time by one with the same preprocessing, and so may come later."""
+    """Decodes and answers photos. `classifier` may be set later, or replaced by one with the same preprocessing."""
 
     lends_gpu = False  # whether `examine_on_lent_gpu` is there to be called
 
@@ -36,7 +47,7 @@ class Engine:
             self.classifier = classifier
         self._decoders = ThreadPoolExecutor(DECODERS, "decode")
         self._network = ThreadPoolExecutor(1, "network")
-        self._waiting: deque[tuple[Pixels, Future[Prediction]]] = deque()
+        self._waiting: deque[tuple[Pixels, Future[Answered]]] = deque()
 
     @property
     def metadata(self) -> Metadata:
@@ -63,31 +74,33 @@ class Engine:
         return self._decoders.submit(decode)
 
     def in_turn(self, work: Callable[[], Result]) -> Future[Result]:
-        """Other work for the device. It takes its turn among the answers, and never competes with one."""
+        """Run other work for the device between the answers, so that it never competes with one."""
         return self._network.submit(work)
 
     def examine(self, pixels: Pixels, rival: int | None = None) -> Future[tuple[Examination, Metadata]]:
-        """With the metadata of the model that answered, by which its classes are numbered."""
+        """Answer one photo in full. The answering model's metadata comes too, since it numbers the classes."""
         classifier = self.classifier
         return self._network.submit(lambda: (classifier.examine(pixels, rival), classifier.metadata))
 
     def examine_on_lent_gpu(self, pixels: Pixels) -> Examination:
         raise NotImplementedError
 
-    def predict(self, pixels: Pixels) -> Future[Prediction]:
-        answer: Future[Prediction] = Future()
+    def predict(self, pixels: Pixels) -> Future[Answered]:
+        """Answer one photo, in a batch with any others that are waiting."""
+        answer: Future[Answered] = Future()
         self._waiting.append((pixels, answer))
         self._network.submit(self._answer_waiting)
         return answer
 
     def _answer_waiting(self) -> None:
-        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), self.classifier.batch_size))]
+        classifier = self.classifier
+        taken = [self._waiting.popleft() for _ in range(min(len(self._waiting), classifier.batch_size))]
         wanted = [(pixels, answer) for pixels, answer in taken if answer.set_running_or_notify_cancel()]
         try:
-            found = self.classifier.predict_pixels([pixels for pixels, _ in wanted])
+            found = classifier.predict_pixels([pixels for pixels, _ in wanted])
         except Exception as error:  # or the callers would wait for ever
             for _, answer in wanted:
                 answer.set_exception(error)
         else:
             for (_, answer), prediction in zip(wanted, found, strict=True):
-                answer.set_result(prediction)
+                answer.set_result(Answered(prediction, classifier.metadata))

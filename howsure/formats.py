@@ -18,6 +18,7 @@ class Answer(NamedTuple):
 
     @classmethod
     def of(cls, file: str, outcome: Prediction | Exception) -> "Answer":
+        """Make the answer for a file from its prediction, or from the error that it raised."""
         return cls(file, outcome) if isinstance(outcome, Prediction) else cls(file, error=str(outcome))
 
 
@@ -27,29 +28,34 @@ def jsonl_lines(answers: Iterable[Answer], _classes: Sequence[str], _top: int) -
 
 
 def csv_lines(answers: Iterable[Answer], classes: Sequence[str], top: int) -> Iterator[str]:
-    ranked = [f"{name}_{rank + 1}" for rank in range(min(top, len(classes))) for name in ("label", "probability")]
+    return csv_table(answers, min(top, len(classes)))
+
+
+def csv_table(answers: Iterable[Answer], ranks: int) -> Iterator[str]:
+    """Yield a header and a row for each answer, with columns for its `ranks` likeliest classes."""
+    ranked = [f"{name}_{rank + 1}" for rank in range(ranks) for name in ("label", "probability")]
     yield csv_line(["file", "verdict", "prediction_set", *ranked, "error", "none_of_these"])
     for file, prediction, error in answers:
         cells = [""] * (2 + len(ranked))
         if prediction:
-            first = [cell for entry in prediction.top for cell in (inert(entry.label), repr(entry.probability))]
-            cells = [prediction.verdict, " | ".join(map(inert, prediction.prediction_set)), *first]
+            likeliest = [cell for entry in prediction.top for cell in (inert(entry.label), repr(entry.probability))]
+            cells = [prediction.verdict, " | ".join(map(inert, prediction.prediction_set)), *likeliest]
         yield csv_line([inert(file), *cells, inert(error), repr(prediction.none_of_these) if prediction else ""])
 
 
 def table_lines(answers: Iterable[Answer], classes: Sequence[str], top: int) -> Iterator[str]:
-    """The widths come from the classes, so that a row can be printed before the next is known."""
+    """Yield a table for a terminal. Its widths come from the classes, so that no row waits for the next."""
     longest = sorted(len(printable(name)) for name in classes)[-top:]
     width = sum(length + len(" 00.0%*  ") for length in longest)
     yield f"{'verdict':12}{'none':8}{'most likely (* in the set)':{width}} file"
     for file, prediction, error in answers:
         if prediction:
-            members = prediction.prediction_set
-            first = (
-                f"{printable(e.label)} {percent(e.probability)}{'*' * (e.label in members)}" for e in prediction.top
-            )
+            likeliest = []
+            for entry in prediction.top:
+                star = "*" if entry.label in prediction.prediction_set else ""
+                likeliest.append(f"{printable(entry.label)} {percent(entry.probability)}{star}")
             none = percent(prediction.none_of_these)
-            yield f"{prediction.verdict:12}{none:8}{'  '.join(first):{width}} {printable(file)}"
+            yield f"{prediction.verdict:12}{none:8}{'  '.join(likeliest):{width}} {printable(file)}"
         else:
             yield f"{'error':20}{error:{width}} {printable(file)}"
 
@@ -58,9 +64,9 @@ FORMATTERS = {"table": table_lines, "jsonl": jsonl_lines, "csv": csv_lines}
 
 
 def inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first.
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
 
-    In much of Europe it also starts a new cell at a semicolon.
+    In much of Europe a semicolon also starts a cell, so the text after one is treated in the same way.
     """
     return re.sub(r"(^|;)(?=[\s\"]*[-=+@])", r"\1'", printable(text))
 

@@ -1,4 +1,4 @@
-"""The HTTP API under `/v1`, `/healthz`, and the upload of Gradio's clients."""
+"""The HTTP API under `/v1`, `/healthz`, `/metrics`, and the upload of Gradio's clients."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -8,12 +8,15 @@ from urllib.parse import urlsplit
 
 from fastapi import FastAPI, Request
 from fastapi.responses import HTMLResponse, JSONResponse, Response
+from prometheus_client.exposition import choose_encoder
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
 from howsure.engine import Engine, Photo
 from howsure.web.guard import BODY_SECONDS
+from howsure.web.metrics import Metrics
 from howsure.web.rendering import render
+from howsure.web.settings import ServerSettings
 from howsure.web.tickets import Tickets
 from model.errors import OversizedImage, UnreadableImage
 from model.images.file_formats import FORMAT_NAMES
@@ -40,8 +43,16 @@ IMAGE_FIELD = {"type": "string", "format": "binary", "description": FORMAT_NAMES
 FORM = {"schema": {"type": "object", "required": ["image"], "properties": {"image": IMAGE_FIELD}}}
 
 
-def build_api(engine: Engine, answers: Tickets[Prediction | str], has_password: bool) -> FastAPI:
+def build_api(
+    engine: Engine, answers: Tickets[Prediction | str], metrics: Metrics, settings: ServerSettings
+) -> FastAPI:
+    """Build the app that holds our own routes. The guard checks a request before it gets here."""
     api = FastAPI(title="howsure", version="1", openapi_url=None)  # FastAPI's own docs load scripts from another host
+
+    async def answer(photo: Photo) -> Prediction:
+        prediction, _ = await asyncio.wrap_future(engine.predict(photo.pixels))
+        metrics.count_answer(prediction)
+        return prediction
 
     @api.exception_handler(HTTPException)
     async def refuse(_: Request, refusal: HTTPException) -> JSONResponse:
@@ -56,34 +67,42 @@ def build_api(engine: Engine, answers: Tickets[Prediction | str], has_password: 
     )
     async def predict(request: Request) -> Response:
         """Classify one image."""
-        photo = await receive_photo(request, engine)
-        prediction = await asyncio.wrap_future(engine.predict(photo.pixels))
+        prediction = await answer(await receive_photo(request, engine))
         return Response(prediction.model_dump_json(), media_type="application/json")
 
     @api.post("/gradio_api/upload", include_in_schema=False)
     async def upload(request: Request) -> list[str]:
-        """Answers at once, and keeps only the answer for the call that follows."""
+        """Answer a Gradio client's photo at once, and keep only the answer for the call that follows."""
         try:
             photo = await receive_photo(request, engine, "files")
         except HTTPException as refusal:
             if refusal.status_code != 422:
                 raise
+            metrics.refusals.labels(422).inc()  # the client is told only at its call, so this reply is a 200
             return [answers.issue(refusal.detail)]
-        return [answers.issue(await asyncio.wrap_future(engine.predict(photo.pixels)))]
+        return [answers.issue(await answer(photo))]
 
     @api.get("/healthz", include_in_schema=False)
     async def health() -> dict[str, str]:
         return {"status": "ok", "device": engine.device_name}
 
+    @api.get("/metrics", include_in_schema=False)
+    def scrape(request: Request) -> Response:
+        if not settings.metrics:
+            raise HTTPException(404, "not found")
+        encode, content_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(metrics.registry), media_type=content_type)
+
     @api.get("/v1/openapi.json", include_in_schema=False)
     async def schema(request: Request) -> dict[str, Any]:
         whole = api.openapi()
         paths = {path.removeprefix("/v1"): described for path, described in whole["paths"].items()}
-        return whole | {"servers": [{"url": f"{urlsplit(_address(request)).path}/v1"}], "paths": paths}
+        return whole | {"servers": [{"url": f"{urlsplit(_public_address(request)).path}/v1"}], "paths": paths}
 
     @api.get("/v1/docs", include_in_schema=False)
     async def docs(request: Request) -> HTMLResponse:
-        return HTMLResponse(render("api.html", schema=api.openapi(), address=_address(request), locked=has_password))
+        address = _public_address(request)
+        return HTMLResponse(render("api.html", schema=api.openapi(), address=address, locked=bool(settings.password)))
 
     return api
 
@@ -95,7 +114,7 @@ async def receive_photo(request: Request, engine: Engine, field: str = "image") 
 
 @asynccontextmanager
 async def uploaded(request: Request, field: str = "image") -> AsyncIterator[BinaryIO]:
-    """A large upload waits in a temporary file that has no name, so nothing of it outlives the request."""
+    """Open a form's file. A large one waits in a temporary file with no name, so nothing outlives the request."""
     try:
         async with request.form(max_files=1, max_fields=16) as form:
             if not isinstance(image := form.get(field), UploadFile):
@@ -111,8 +130,8 @@ async def uploaded(request: Request, field: str = "image") -> AsyncIterator[Bina
         raise HTTPException(413 if isinstance(error, OversizedImage) else 422, str(error)) from None
 
 
-def _address(request: Request) -> str:
-    """As the visitor knows the server, which a proxy may have changed."""
+def _public_address(request: Request) -> str:
+    """Return the server's address as the visitor knows it, which a proxy may have changed."""
     root = request.scope["public_root"].rstrip("/")
     scheme, host = (
         request.headers.get(f"x-forwarded-{name}", default).partition(",")[0].strip()

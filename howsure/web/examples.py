@@ -25,28 +25,31 @@ class Example(NamedTuple):
 
 
 def built_in_examples(metadata: Metadata) -> list[Example]:
-    """They suit only a model of CIFAR-10's classes."""
+    """Return our own photos for a model of CIFAR-10's classes, and none for any other."""
     files = sorted(BUILT_IN.glob("*.jpg")) if set(metadata.classes) == BUILT_IN_CLASSES else []
     return [Example(file.stem, file.read_bytes()) for file in files]
 
 
 def read_examples(folder: str) -> list[Example]:
-    """Sub-folders take turns, so a folder of classes shows several."""
-    root, by_folder, examples = Path(folder).expanduser(), defaultdict(list), list[Example]()
+    """Read and shrink the owner's example photos. Sub-folders take turns, so a folder of classes shows several."""
+    root = Path(folder).expanduser()
     if not root.is_dir():
-        raise UserError(f"--examples takes a folder, and {folder} is none")
+        raise UserError(f"--examples takes a folder, and {folder} is not one")
+    by_folder = defaultdict(list)
     for found in find_images(root):
         by_folder[Path(found.path).parent].append(Path(found.path))
+    examples: list[Example] = []
     for file in (file for turn in zip_longest(*by_folder.values()) for file in turn if file):
         if len(examples) == MAX_EXAMPLES:
             print(f"{printable(folder)}: only the first {MAX_EXAMPLES} examples are used", file=sys.stderr)
             break
         try:
-            picture, encoded = read_image(file), io.BytesIO()
+            picture = read_image(file)
         except UnreadableImage as error:
             print(printable(f"{file}: {error}; left out"), file=sys.stderr)
             continue
         picture.thumbnail((SIDE, SIDE))
+        encoded = io.BytesIO()
         picture.save(encoded, "JPEG", quality=92, subsampling=0 if max(picture.size) < SIDE else 2)
         examples.append(Example(str(len(examples) + 1), encoded.getvalue()))
     if not examples:

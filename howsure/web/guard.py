@@ -3,11 +3,13 @@
 import asyncio
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -16,7 +18,7 @@ from howsure.web import tickets
 from howsure.web.password import Password
 from model.images.reader import MAX_BYTES, TOO_MANY_BYTES
 
-OWN_ROUTES = re.compile(r"/(healthz|v1/.*|page/.*|gradio_api/upload)")
+OWN_ROUTES = re.compile(r"/(healthz|metrics|v1/.*|page/.*|gradio_api/upload)")
 EVENT_ROUTES = re.compile(r"/gradio_api/(queue/join|call/(v2/)?(predict|page)/?)")
 # Only what the page and gradio_client use. Among the rest are a proxy, files, deep links, run history and monitoring.
 GRADIO_ROUTES = re.compile(
@@ -24,7 +26,8 @@ GRADIO_ROUTES = re.compile(
     r"|/gradio_api/(info/?|startup-events|app_id/?|queue/data|heartbeat/[^/]+|cancel|reset/?)"
     r"|/gradio_api/call/(v2/)?(predict|page)/\w+"
 )
-UPLOAD_LIMIT, OTHER_LIMIT = (MAX_BYTES + 2**16, TOO_MANY_BYTES), (10**5, "the request is too large")
+MAX_UPLOAD_BYTES = MAX_BYTES + 2**16  # with room for the form around the file
+MAX_OTHER_BYTES = 10**5
 MAX_UPLOADS = 64  # being received, decoded or answered
 BODY_SECONDS = 120  # or a stalled client would keep its place for ever
 RETRY_SECONDS = 2
@@ -33,16 +36,35 @@ CONTENT_POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'"
 
 
 class Guard:
-    """Wraps all of Gradio's middleware, and sends our own routes past it."""
+    """Middleware that checks every request, and sends it to our own routes, to Gradio's, or nowhere."""
 
-    def __init__(self, gradio: Any, own: ASGIApp, password: Password | None, sign_in_page: str) -> None:
-        self.gradio, self.behind, self.own, self.password = gradio, gradio.middleware_stack, own, password
-        self.sign_in_page, self.uploads = sign_in_page, 0
+    def __init__(
+        self, gradio: Any, own: ASGIApp, password: Password | None, sign_in_page: str, allowed_origins: Sequence[str]
+    ) -> None:
+        self.gradio = gradio
+        self.gradio_stack = gradio.middleware_stack
+        self.own = own
+        self.password = password
+        self.sign_in_page = sign_in_page
+        self.allowed_origins = allowed_origins
+        self.uploads = 0
+        self._respond_with_cors = CORSMiddleware(
+            self._respond, allowed_origins, ["POST"], allow_headers=["*"], expose_headers=["Retry-After"]
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            await self.behind(scope, receive, send)
-            return
+            await self.gradio_stack(scope, receive, send)
+        elif self._is_allowed_cross_origin(Request(scope)):
+            await self._respond_with_cors(scope, receive, send)
+        else:
+            await self._respond(scope, receive, send)
+
+    def _is_allowed_cross_origin(self, request: Request) -> bool:
+        return route_path(request.scope) == "/v1/predict" and request.headers.get("origin") in self.allowed_origins
+
+    async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Send the route's reply, or a refusal as JSON, with the headers that every reply has."""
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -54,34 +76,35 @@ class Guard:
                     headers["Retry-After"] = str(RETRY_SECONDS)
             await send(message)
 
+        path = route_path(scope)
+        call = self._call_own_route if OWN_ROUTES.fullmatch(path) else self._call_gradio
         try:
-            await self._dispatch(scope, receive, send_with_headers)
+            await call(path, scope, receive, send_with_headers)
         except HTTPException as error:
-            await JSONResponse({"error": error.detail}, error.status_code, error.headers)(
-                scope, receive, send_with_headers
-            )
+            refusal = JSONResponse({"error": error.detail}, error.status_code, error.headers)
+            await refusal(scope, receive, send_with_headers)
         except ClientDisconnect:
             pass
 
-    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, root = Request(scope), scope.get("root_path", "")
-        prefix = urlsplit(root).path.rstrip("/")  # a proxy may or may not have stripped it
-        path = (
-            scope["path"].removeprefix(prefix) if f"{scope['path']}/".startswith(f"{prefix}/") else scope["path"]
-        ) or "/"
-        if OWN_ROUTES.fullmatch(path):
-            if path != "/healthz":
-                await self._require_password(request, challenge=not path.startswith("/page/"))
-            is_upload = request.method == "POST"
-            if is_upload and self.uploads >= MAX_UPLOADS:
-                raise HTTPException(503, "the server is busy; try again shortly")
-            limited = _limited(request, receive, *UPLOAD_LIMIT)
-            self.uploads += is_upload
-            try:
-                await self.own({**scope, "path": path, "root_path": "", "public_root": root}, limited, send)
-            finally:
-                self.uploads -= is_upload
-            return
+    async def _call_own_route(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        if path != "/healthz" and not await self._is_authorised(request):
+            # The page has a form for the password, so its calls must not bring up the browser's own prompt.
+            prompt = {} if path.startswith("/page/") else {"WWW-Authenticate": 'Basic realm="howsure", charset="UTF-8"'}
+            raise HTTPException(401, "a password is needed", prompt)
+        is_upload = request.method == "POST"
+        if is_upload and self.uploads >= MAX_UPLOADS:
+            raise HTTPException(503, "the server is busy; try again shortly")
+        receive = _limit_body(request, receive, MAX_UPLOAD_BYTES, TOO_MANY_BYTES)
+        scope = {**scope, "path": path, "root_path": "", "public_root": scope.get("root_path", "")}
+        self.uploads += is_upload
+        try:
+            await self.own(scope, receive, send)
+        finally:
+            self.uploads -= is_upload
+
+    async def _call_gradio(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
         if path == "/logout":  # Gradio's own signs out everyone of the same user name
             for token in request.cookies.values():
                 self.gradio.tokens.pop(token, None)
@@ -91,66 +114,78 @@ class Guard:
             # Gradio's own form cannot tell a lockout from a wrong password.
             await HTMLResponse(self.sign_in_page, headers={"Cache-Control": "no-store"})(scope, receive, send)
             return
-        receive = _limited(request, receive, *OTHER_LIMIT)
+        receive = _limit_body(request, receive, MAX_OTHER_BYTES, "the request is too large")
         if EVENT_ROUTES.fullmatch(path):
-            scope, receive = _with_body(scope, receive, await _naming_only_tickets(Request(scope, receive)))
+            event = await _event_with_tickets(Request(scope, receive))
+            scope, receive = _replace_body(scope, receive, event, b"application/json")
         elif not GRADIO_ROUTES.fullmatch(path):
             raise HTTPException(404, "not found")
         elif self.password and path.startswith("/login") and request.method == "POST":
             form = await _checked_login(Request(scope, receive), self.password)
-            scope, receive = _with_body(scope, receive, form, b"application/x-www-form-urlencoded")
+            scope, receive = _replace_body(scope, receive, form, b"application/x-www-form-urlencoded")
         elif path.startswith("/gradio_api/info"):
             self.gradio.api_info = None  # it holds the address by which the first caller came
-        await self.behind(scope, receive, send)
+        await self.gradio_stack(scope, receive, send)
 
-    async def _require_password(self, request: Request, challenge: bool) -> None:
+    async def _is_authorised(self, request: Request) -> bool:
+        """Check the sign-in cookie or the Authorization header. A cookie never counts for another site's page."""
         if not self.password:
-            return
-        from_elsewhere = request.method == "POST" and request.headers.get("sec-fetch-site") in (
-            "cross-site",
-            "same-site",
-        )
-        if from_elsewhere or not (await self.gradio.get_current_user(request) or self.password.check_basic(request)):
-            asking = {"WWW-Authenticate": 'Basic realm="howsure", charset="UTF-8"'} if challenge else None
-            raise HTTPException(401, "a password is needed", asking)
+            return True
+        if self._is_allowed_cross_origin(request):
+            return self.password.check_basic(request)
+        if request.method == "POST" and request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+            return False
+        return bool(await self.gradio.get_current_user(request)) or self.password.check_basic(request)
 
 
-def _limited(request: Request, receive: Receive, limit: int, reason: str) -> Receive:
-    """Refuse by the declared length at once, and count all the same, since a client need not declare one."""
+def route_path(scope: Scope) -> str:
+    """Return the request's path without the sub-path of a proxy, which may or may not have stripped it."""
+    prefix = urlsplit(scope.get("root_path", "")).path.rstrip("/")
+    path = scope["path"]
+    if f"{path}/".startswith(f"{prefix}/"):
+        path = path.removeprefix(prefix)
+    return path or "/"
+
+
+def _limit_body(request: Request, receive: Receive, limit: int, reason: str) -> Receive:
+    """Wrap `receive` so that it refuses a body that is too slow, or too long by its declared or its real length."""
     if int(request.headers.get("content-length", 0)) > limit:
         raise HTTPException(413, reason)
-    received, deadline = 0, asyncio.get_running_loop().time() + BODY_SECONDS
+    deadline = asyncio.get_running_loop().time() + BODY_SECONDS
+    received = 0
     unfinished = request.method == "POST"
 
-    async def counting() -> Message:
+    async def receive_within_limits() -> Message:
         nonlocal received, unfinished
         try:
             async with asyncio.timeout_at(deadline if unfinished else None):
                 message = await receive()
         except TimeoutError:
             raise HTTPException(408, "the upload took too long") from None
-        received, unfinished = received + len(message.get("body", b"")), message.get("more_body", False)
+        received += len(message.get("body", b""))
+        unfinished = message.get("more_body", False)
         if received > limit:
             raise HTTPException(413, reason)
         return message
 
-    return counting
+    return receive_within_limits
 
 
 async def _checked_login(request: Request, password: Password) -> bytes:
-    """Gradio refuses a blank user name, and has no brake."""
+    """Check a sign-in form, and return it with a user name. Gradio needs one, and does not limit guesses."""
     try:
         form = await request.form(max_files=0, max_fields=16)
     except ValueError:
         raise HTTPException(400, "the form is malformed") from None
-    user, given = str(form.get("username", "")).strip() or "visitor", str(form.get("password", ""))
+    user = str(form.get("username", "")).strip() or "visitor"
+    given = str(form.get("password", ""))
     if not password.check(request, user, given):
         raise HTTPException(400, "the password is wrong")
     return urlencode({"username": user, "password": given}).encode()
 
 
-async def _naming_only_tickets(request: Request) -> bytes:
-    """Gradio opens any path or URL that an event gives as a file, and has no switch against that."""
+async def _event_with_tickets(request: Request) -> bytes:
+    """Return an event's JSON with each file as its ticket. Gradio would open any other path or URL, so refuse those."""
 
     def as_ticket(value: dict[str, Any]) -> dict[str, Any]:
         if "path" in value and not str(value["path"]).startswith(tickets.PREFIX):
@@ -163,11 +198,13 @@ async def _naming_only_tickets(request: Request) -> bytes:
         raise HTTPException(400, "the request is not JSON") from None
 
 
-def _with_body(scope: Scope, receive: Receive, body: bytes, kind: bytes = b"application/json") -> tuple[Scope, Receive]:
-    kept = [header for header in scope["headers"] if header[0] not in (b"content-type", b"content-length")]
+def _replace_body(scope: Scope, receive: Receive, body: bytes, content_type: bytes) -> tuple[Scope, Receive]:
+    """Return the scope and `receive` of the same request with another body."""
+    headers = [header for header in scope["headers"] if header[0] not in (b"content-type", b"content-length")]
+    headers += [(b"content-type", content_type), (b"content-length", b"%d" % len(body))]
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
-    async def replaying() -> Message:
+    async def replay() -> Message:
         return unread.pop() if unread else await receive()
 
-    return {**scope, "headers": [*kept, (b"content-type", kind), (b"content-length", b"%d" % len(body))]}, replaying
+    return {**scope, "headers": headers}, replay

@@ -8,9 +8,10 @@ import gradio as gr
 from fastapi import APIRouter
 from starlette.types import ASGIApp
 
-from howsure.engine import Engine, Photo
+from howsure.engine import Engine, Photo, model_id
 from howsure.web.answer_card import answer_card
 from howsure.web.examples import built_in_examples, read_examples
+from howsure.web.metrics import Metrics
 from howsure.web.rendering import render
 from howsure.web.settings import ServerSettings
 from howsure.web.tickets import Tickets
@@ -26,25 +27,34 @@ TABS = {"one": "One photo", "many": "Many files", "model": "The model"}
 
 
 class Site(NamedTuple):
-    """What stands around an engine."""
+    """The page and routes that are served around an engine. Teach has a site of its own."""
 
     tabs: dict[str, str]  # each one's name and label
     part: Callable[[str], str]  # the HTML of a tab, the heading or the footer
     head: str
     routes: Sequence[APIRouter] = ()
     gate: Callable[[ASGIApp], ASGIApp] = lambda guard: guard  # goes in front of the guard
+    allowed_origins: Sequence[str] = ()  # the other sites whose pages may call /v1/predict
 
 
 def plain_site(metadata: Metadata, settings: ServerSettings) -> Site:
-    values, head = page_values(settings, metadata), render("head.html", **head_values(metadata.preprocessing.size))
-    return Site(TABS, lambda name: render("page.html", part=name, **values), head)
+    """Describe the site of `howsure serve`, which only reads a model."""
+    values = page_values(settings, metadata)
+    return Site(
+        tabs=TABS,
+        part=lambda name: render("page.html", part=name, **values),
+        head=render("head.html", **head_values(metadata.preprocessing.size)),
+        allowed_origins=settings.allowed_origins,
+    )
 
 
 def page_values(settings: ServerSettings, metadata: Metadata | None) -> dict[str, Any]:
+    """Collect the values that `page.html` is filled with."""
     built_in = built_in_examples(metadata) if metadata else []
     examples = read_examples(settings.examples) if settings.examples else built_in
     return {
         "metadata": metadata,
+        "model_id": model_id(metadata) if metadata else None,
         "title": settings.shown_title,
         "locked": bool(settings.password),
         "examples": {name: base64.b64encode(jpeg).decode() for name, jpeg in examples},
@@ -53,7 +63,7 @@ def page_values(settings: ServerSettings, metadata: Metadata | None) -> dict[str
 
 
 def head_values(model_side: int) -> dict[str, Any]:
-    """What the page's script must know of the server's rules."""
+    """Collect what the page's script must know of the server's rules."""
     return {
         "max_bytes": MAX_BYTES,
         "too_many_bytes": TOO_MANY_BYTES,
@@ -64,8 +74,15 @@ def head_values(model_side: int) -> dict[str, Any]:
 
 
 def build_page(
-    engine: Engine, settings: ServerSettings, site: Site, answers: Tickets[Prediction | str], waiting: Tickets[Photo]
+    engine: Engine,
+    title: str,
+    site: Site,
+    answers: Tickets[Prediction | str],
+    waiting: Tickets[Photo],
+    metrics: Metrics,
 ) -> gr.Blocks:
+    """Lay the site out in Gradio's tabs, and add the events that go through Gradio's queue."""
+
     async def predict(image: gr.FileData) -> dict[str, Any]:
         """Classify one image. The reply is that of POST /v1/predict."""
         answer = answers.look_up(image.get("ticket")) if isinstance(image, dict) else None
@@ -74,22 +91,25 @@ def build_page(
         return answer.model_dump(mode="json")
 
     def on_lent_gpu(ticket: str) -> str:
+        """Answer a waiting photo on ZeroGPU, and return the answer as HTML."""
         photo = waiting.look_up(ticket)
         waiting.drop(ticket)
         if not photo:
             raise gr.Error(EXPIRED, print_exception=False)
-        return answer_card(photo, engine.examine_on_lent_gpu(photo.pixels), engine.metadata)
+        examination = engine.examine_on_lent_gpu(photo.pixels)
+        metrics.count_answer(examination.prediction)
+        return answer_card(photo, examination, engine.metadata)
 
-    def part(name: str) -> None:
+    def add_part(name: str) -> None:
         # Gradio never updates these, so what the script puts inside them stays.
         gr.HTML(site.part(name), elem_classes="howsure", apply_default_css=False, padding=False, js_on_load=None)
 
-    with gr.Blocks(title=settings.shown_title, analytics_enabled=False, fill_width=True) as page:
-        part("heading")
+    with gr.Blocks(title=title, analytics_enabled=False, fill_width=True) as page:
+        add_part("heading")
         for name, label in site.tabs.items():
             with gr.Tab(label, elem_id=f"{name}-tab"):
-                part(name)
-        part("footer")
+                add_part(name)
+        add_part("footer")
         gr.api(predict, api_name="predict", concurrency_limit=16)
         if engine.lends_gpu:  # a GPU is lent only to an event of the queue
             gr.api(on_lent_gpu, api_name="page", api_visibility="undocumented", concurrency_limit=8)

@@ -1,65 +1,79 @@
-"""What the page's script calls. Plain routes save the round trips of Gradio's queue."""
+"""What the page's script calls. Plain routes save the round trips of Gradio's queue.
+
+A page may stay open while the model changes, so a reply says which model it came from.
+"""
 
 import asyncio
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 from pydantic import TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
 
-from howsure.engine import Engine, Photo
-from howsure.formats import Answer, csv_lines
+from howsure.engine import Engine, Photo, model_id
+from howsure.formats import Answer, csv_table
 from howsure.web.answer_card import answer_card, live_frame, tile
 from howsure.web.api import receive_photo
+from howsure.web.metrics import Metrics
+from howsure.web.rendering import render
 from howsure.web.tickets import Tickets
 from model.prediction import TOP
 
 WAITING_SECONDS = 30  # for a photo's turn in Gradio's queue
 
 
-def page_routes(engine: Engine, waiting: Tickets[Photo]) -> APIRouter:
+def page_routes(engine: Engine, waiting: Tickets[Photo], metrics: Metrics) -> APIRouter:
     routes = APIRouter(prefix="/page", include_in_schema=False)
 
     @routes.post("/answer")
     async def answer(request: Request, rival: int | None = None, gpu: bool = True) -> dict[str, str]:
-        """Another rival takes the photo again, since nothing of it is kept here."""
+        """Answer a photo in full. For another rival the page sends it again, since nothing of it is kept here."""
         photo = await receive_photo(request, engine)
         if engine.lends_gpu and gpu and rival is None:
             ticket = waiting.issue(photo)
             asyncio.get_running_loop().call_later(WAITING_SECONDS, waiting.drop, ticket)
-            return {"ticket": ticket}
+            return {"ticket": ticket, "model": model_id(engine.metadata)}
         examination, metadata = await asyncio.wrap_future(engine.examine(photo.pixels, rival))
-        return {"html": await asyncio.to_thread(answer_card, photo, examination, metadata)}
+        if rival is None:
+            metrics.count_answer(examination.prediction)
+        return {"html": await asyncio.to_thread(answer_card, photo, examination, metadata), "model": model_id(metadata)}
 
     @routes.post("/tile")
-    async def in_gallery(request: Request) -> dict[str, Any]:
+    async def gallery_tile(request: Request) -> dict[str, Any]:
         photo = await receive_photo(request, engine)
-        prediction = await asyncio.wrap_future(engine.predict(photo.pixels))
-        return {"html": await asyncio.to_thread(tile, photo, prediction), "prediction": prediction}
+        prediction, metadata = await asyncio.wrap_future(engine.predict(photo.pixels))
+        metrics.count_answer(prediction)
+        html = await asyncio.to_thread(tile, photo, prediction)
+        return {"html": html, "prediction": prediction, "model": model_id(metadata)}
 
     @routes.post("/frame")
-    async def live(request: Request) -> dict[str, str]:
+    async def camera_frame(request: Request) -> dict[str, str]:
         photo = await receive_photo(request, engine)
-        return live_frame(await asyncio.wrap_future(engine.predict(photo.pixels)))
+        prediction, _ = await asyncio.wrap_future(engine.predict(photo.pixels))
+        return live_frame(prediction)
+
+    @routes.get("/about/{part}")
+    def about_model(part: Literal["known", "model"]) -> dict[str, str]:
+        """Render a part of the page that describes the model, for a page that was loaded with another."""
+        metadata = engine.metadata
+        return {"html": render(f"{part}.html", metadata=metadata), "model": model_id(metadata)}
 
     @routes.post("/csv")
-    async def table(request: Request) -> Response:
+    async def gallery_csv(request: Request) -> Response:
         try:
             answers = TypeAdapter(list[Answer]).validate_json(await request.body())
         except ValidationError:
             raise HTTPException(400, "send a list of answers") from None
-        text = await asyncio.to_thread(_csv, answers, engine.metadata.classes)
+        text = await asyncio.to_thread(_csv, answers)
         return Response(text.encode("utf-8-sig"), media_type="text/csv")  # Excel needs the mark for accents
 
     return routes
 
 
-def _csv(answers: list[Answer], classes: list[str]) -> str:
-    """The page's results may outlive the model that gave them, so the table has the ranks that all of them have."""
-    ranks = min(TOP, len(classes), *(len(found.top) for _, found, _ in answers if found))
-    even = (
-        Answer(file, found and found.model_copy(update={"top": found.top[:ranks]}), error)
-        for file, found, error in answers
-    )
-    return "".join(f"{line}\r\n" for line in csv_lines(even, classes, ranks))
+def _csv(answers: list[Answer]) -> str:
+    """Write the gallery's answers as CSV. They decide the columns, since their model may no longer be served."""
+    ranks = {len(answer.prediction.top) for answer in answers if answer.prediction}
+    if len(ranks) > 1:
+        raise HTTPException(400, "send the answers of one model")
+    return "".join(f"{line}\r\n" for line in csv_table(answers, ranks.pop() if ranks else TOP))

@@ -1,4 +1,4 @@
-"""The server's password, and the brake on guessing it."""
+"""The server's password, and the limit on guessing it."""
 
 import base64
 import secrets
@@ -10,12 +10,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 WINDOW_SECONDS = 60
-GUESSES_AN_ADDRESS, GUESSES_IN_ALL = 10, 60
+GUESSES_PER_ADDRESS = 10
+GUESSES_IN_ALL = 60
 MAX_KNOWN = 4096
 
 
 class Password:
-    """Once a caller is out of guesses, the right password is refused too, or guessing could go on.
+    """Checks passwords. Once a caller is out of guesses, the right one is refused too, or guessing could go on.
 
     An address and user name that have given the right one have guesses of their own, so strangers cannot lock them out.
     """
@@ -29,16 +30,18 @@ class Password:
         return secrets.compare_digest(given.encode(errors="replace"), self._secret)
 
     def check(self, request: Request, user: str, given: str) -> bool:
-        """Raises a 429 where there have been too many wrong ones."""
-        address, now = request.client.host if request.client else "", time.monotonic()
+        """Return whether the password is right, and count a wrong one. Raises a 429 after too many of those."""
+        now = time.monotonic()
+        address = request.client.host if request.client else ""
         caller = (address, user[:64])
         for key, times in list(self._wrong.items()):
             while times and times[0] < now - WINDOW_SECONDS:
                 times.popleft()
             if not times:
                 del self._wrong[key]
-        limits: dict[Hashable, int] = {address: GUESSES_AN_ADDRESS, None: GUESSES_IN_ALL}
-        limits = {caller: GUESSES_AN_ADDRESS} if caller in self._known else limits
+        limits: dict[Hashable, int] = {address: GUESSES_PER_ADDRESS, None: GUESSES_IN_ALL}
+        if caller in self._known:
+            limits = {caller: GUESSES_PER_ADDRESS}
         if any(len(self._wrong.get(key, ())) >= limit for key, limit in limits.items()):
             raise HTTPException(429, "too many wrong passwords; wait a minute", {"Retry-After": str(WINDOW_SECONDS)})
         if not self.matches(given):
@@ -51,6 +54,7 @@ class Password:
         return True
 
     def check_basic(self, request: Request) -> bool:
+        """Check the password in the request's HTTP Basic Authorization header."""
         scheme, _, encoded = request.headers.get("authorization", "").partition(" ")
         try:
             user, _, given = base64.b64decode(encoded).decode().partition(":")

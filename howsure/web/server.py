@@ -17,6 +17,7 @@ from gradio.routes import templates as gradio_templates
 from howsure.engine import Engine, Photo
 from howsure.web.api import build_api
 from howsure.web.guard import MAX_UPLOADS, Guard
+from howsure.web.metrics import Metrics
 from howsure.web.page import Site, build_page, plain_site
 from howsure.web.page_routes import WAITING_SECONDS, page_routes
 from howsure.web.password import Password
@@ -30,21 +31,23 @@ from model.errors import UserError
 from model.images.reader import MAX_BYTES
 from model.prediction import Prediction
 
-KEPT_ANSWERS, ANSWER_SECONDS = 4096, 300  # between a Gradio client's upload and its call
+KEPT_ANSWERS = 4096
+ANSWER_SECONDS = 300  # between a Gradio client's upload and its call
 
 
 def serve(settings: ServerSettings) -> None:
-    """Returns when the process is told to stop."""
+    """Load the model, and serve the page and the API until the process is told to stop."""
     check_address(settings)
     stop = stop_signal()
     reuse_small_blocks()
-    with closing(_engine(settings)) as engine:
+    with closing(_load_engine(settings)) as engine:
         engine.warm_up()
         with served(engine, settings, plain_site(engine.metadata, settings)):
             wait_for(stop)
 
 
 def stop_signal() -> threading.Event:
+    """Return an event that is set when the process is told to stop."""
     stop = threading.Event()
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under nohup
@@ -59,14 +62,16 @@ def wait_for(stop: threading.Event) -> None:
 
 @contextmanager
 def served(engine: Engine, settings: ServerSettings, site: Site) -> Iterator[None]:
+    """Serve a site in the background for the length of a `with` block."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     answers = Tickets[Prediction | str](KEPT_ANSWERS, ANSWER_SECONDS)
     waiting = Tickets[Photo](MAX_UPLOADS, WAITING_SECONDS)
-    page = build_page(engine, settings, site, answers, waiting)
-    own = build_api(engine, answers, bool(settings.password))
-    for routes in (page_routes(engine, waiting), *site.routes):
+    metrics = Metrics()
+    page = build_page(engine, settings.shown_title, site, answers, waiting, metrics)
+    own = build_api(engine, answers, metrics, settings)
+    for routes in (page_routes(engine, waiting, metrics), *site.routes):
         own.include_router(routes)
-    address = _launch(page, own, settings, site)
+    address = _launch(page, own, metrics, settings, site)
     print(f"howsure is at {address} (device: {engine.device_name}). Ctrl+C stops it.", flush=True)
     try:
         yield
@@ -75,7 +80,7 @@ def served(engine: Engine, settings: ServerSettings, site: Site) -> Iterator[Non
         page.close(verbose=False)
 
 
-def _engine(settings: ServerSettings) -> Engine:
+def _load_engine(settings: ServerSettings) -> Engine:
     if on_zero_gpu():
         from howsure.web.zero_gpu import ZeroGpuEngine
 
@@ -83,9 +88,10 @@ def _engine(settings: ServerSettings) -> Engine:
     return Engine(Classifier.load(settings.model, settings.device))
 
 
-def _own_link_preview(title: str) -> None:
-    """Gradio's HTML names Gradio first, and what is given as `head` is added by a script, which no preview runs."""
-    name, templates = "frontend/index.html", gradio_templates.env
+def _replace_link_preview(title: str) -> None:
+    """Put our title in place of Gradio's in its HTML. Our `head` is added by a script, which no link preview runs."""
+    name = "frontend/index.html"
+    templates = gradio_templates.env
     assert templates.loader
     source = re.sub(r'<meta\s+\w+="(og|twitter):[^>]*>', "", templates.loader.get_source(templates, name)[0])
     source = source.replace("<base ", "<title>{{ title|e }}</title>{{ link_preview(title) }}<base ", 1)
@@ -96,23 +102,25 @@ def _own_link_preview(title: str) -> None:
     }
 
 
-def _launch(page: gr.Blocks, own: FastAPI, settings: ServerSettings, site: Site) -> str:
+def _launch(page: gr.Blocks, own: FastAPI, metrics: Metrics, settings: ServerSettings, site: Site) -> str:
+    """Start Gradio behind the guard, with all that we do not use switched off, and return its address."""
     password = Password(settings.password) if settings.password else None
 
     @asynccontextmanager
-    async def guarded(app: Any) -> AsyncIterator[None]:
-        """Middleware that is given to Gradio ends up inside its CORS, so the guard is put around the finished stack."""
+    async def install_guard(app: Any) -> AsyncIterator[None]:
+        """Wrap Gradio's finished stack, since middleware that is given to Gradio ends up inside its CORS."""
         sign_in_page = render("sign_in.html", title=settings.shown_title)
-        app.middleware_stack = site.gate(Guard(app, own, password, sign_in_page))
+        guard = Guard(app, own, password, sign_in_page, site.allowed_origins)
+        app.middleware_stack = site.gate(metrics.middleware(guard))
         yield
 
-    _own_link_preview(settings.shown_title)
+    _replace_link_preview(settings.shown_title)
     theme = gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])
     _, address, _ = page.launch(
         server_name=settings.host,
         server_port=settings.port,
         auth=(lambda _, given: password.matches(given)) if password else None,
-        app_kwargs={"lifespan": guarded},
+        app_kwargs={"lifespan": install_guard},
         max_file_size=MAX_BYTES,
         state_session_capacity=256,
         share=False,
@@ -132,12 +140,11 @@ def _launch(page: gr.Blocks, own: FastAPI, settings: ServerSettings, site: Site)
 
 
 def check_address(settings: ServerSettings) -> None:
-    """Gradio reports every failure to listen as a port in use, after trying a hundred."""
+    """Raise the true cause if the address cannot be listened on. Gradio would call any cause a port in use."""
     host = settings.host.strip("[]")
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server(
-            (host, settings.port or 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        ).close()
+        socket.create_server((host, settings.port or 0), family=family).close()
     except OSError as error:
         where = f"{settings.host}:{settings.port}" if settings.port else settings.host
         raise UserError(f"cannot listen on {where}: {str(error.strerror).partition(' (')[0]}") from error

@@ -11,8 +11,12 @@ Held = TypeVar("Held")
 
 
 class Tickets(Generic[Held]):
+    """Values that can be looked up by a random name until they expire, or until newer ones push them out."""
+
     def __init__(self, capacity: int, seconds: float) -> None:
-        self._capacity, self._seconds, self._lock = capacity, seconds, threading.Lock()
+        self._capacity = capacity
+        self._seconds = seconds
+        self._lock = threading.Lock()
         self._held: OrderedDict[str, tuple[float, Held]] = OrderedDict()
 
     def issue(self, value: Held) -> str:

@@ -3,6 +3,7 @@
 const shownIn = new WeakMap();
 let showsRaw = false;
 
+// Gives the view to a photo, and cancels what it was waiting for. Returns the signal that cancels this in its turn.
 function takeOver(view, photo) {
   shownIn.get(view)?.stop.abort();
   const stop = new AbortController();
@@ -32,18 +33,21 @@ function showPicture(picture, source) {
   if (source) picture.src = source;
 }
 
-// `settled` is called with the verdict, or with the banner that stands in its place.
+// Shows a photo and asks for its answer. `settled` is called with the verdict, or with the banner that stands in its place.
 async function showPhoto(view, photo, settled) {
-  const signal = takeOver(view, photo), picture = $(".picture", view), box = $(".full", view);
+  const signal = takeOver(view, photo);
+  const picture = $(".picture", view);
+  const box = $(".full", view);
   showPicture(picture, null);
   box.replaceChildren(banner("Looking…", photo.name));
   try {
     const { showable } = await prepared(photo);
     signal.throwIfAborted();
     if (showable) showPicture(picture, URL.createObjectURL(photo.file));
-    const html = await answerHtml(photo, signal);
+    const { html, model } = await fullAnswer(photo, signal);
     signal.throwIfAborted();
     box.innerHTML = html;
+    box.dataset.model = model;
     if (!showable) showPicture(picture, $(".photo", box).src); // the server's reading of it
     $(".show-raw", box).checked = showsRaw;
     view.dispatchEvent(new CustomEvent("answered", { bubbles: true, detail: photo }));
@@ -54,22 +58,33 @@ async function showPhoto(view, photo, settled) {
   settled($(".verdict", box));
 }
 
+// Draws the map against the chosen class. If the model has changed meanwhile, the whole answer is replaced.
 async function showRival(select) {
-  const view = select.closest(".view"), { photo } = shownIn.get(view), signal = takeOver(view, photo);
+  const view = select.closest(".view");
+  const { photo } = shownIn.get(view);
+  const signal = takeOver(view, photo);
   $(".frame img", view).hidden = true;
   $(".rivalry", view).replaceChildren(element("p", "aside", "Looking…"));
   try {
-    const fresh = Object.assign(document.createElement("template"), { innerHTML: await answerHtml(photo, signal, select.value) });
-    if (!signal.aborted) for (const part of [".frame", ".rivalry"]) $(part, view).replaceWith($(part, fresh.content));
+    const { html, model } = await fullAnswer(photo, signal, select.value);
+    signal.throwIfAborted();
+    if (model !== $(".full", view).dataset.model) {
+      notify("The model has changed, so the photo was answered again.", view.closest("[data-takes]"));
+      return showPhoto(view, photo, focusVerdict);
+    }
+    const fresh = Object.assign(document.createElement("template"), { innerHTML: html });
+    for (const part of [".frame", ".rivalry"]) $(part, view).replaceWith($(part, fresh.content));
   } catch (failure) {
     if (!signal.aborted) $(".rivalry", view).replaceChildren(failureBanner(failure, photo, () => showRival(select)));
   }
 }
 
-TAKERS.one = ([photo]) => showPhoto($("#one"), photo, (verdict) => {
+function focusVerdict(verdict) {
   verdict.scrollIntoView({ block: "nearest" });
   verdict.focus({ preventScroll: true }); // so that a screen reader says it
-});
+}
+
+TAKERS.one = ([photo]) => showPhoto($("#one"), photo, focusVerdict);
 
 document.addEventListener("change", ({ target }) => {
   if (target.matches("select.rival")) showRival(target);

@@ -10,7 +10,7 @@ class Camera {
   // `onLost` is called, with a sentence, when the camera cannot start or stops by itself.
   constructor(video, onLost) { Object.assign(this, { video, onLost }); }
 
-  // Resolves once there is a picture, to a signal that aborts when this run ends; or to null if it has ended already.
+  // Starts the camera. Once there is a picture, resolves to a signal that aborts when it stops, or to null if it has stopped.
   // It asks for `height` rows of pixels, and takes the nearest that the camera has.
   async start(height = Math.max(720, SENT_SIDE)) {
     this.stop();
@@ -47,15 +47,16 @@ class Camera {
     return (await navigator.mediaDevices.enumerateDevices()).filter(({ kind }) => kind === "videoinput").map(({ deviceId }) => deviceId);
   }
 
-  // For the next start: a phone's other side, since it may list several lenses on each, or else the next device.
+  // Chooses the camera for the next start: a phone's other side, since it may list several lenses on each, or else the next device.
   async chooseAnother() {
-    const { facingMode, deviceId } = this.video.srcObject?.getVideoTracks()[0].getSettings() ?? {}, devices = await Camera.devices();
+    const { facingMode, deviceId } = this.video.srcObject?.getVideoTracks()[0].getSettings() ?? {};
+    const devices = await Camera.devices();
     this.#wanted = facingMode && matchMedia("(pointer: coarse)").matches
       ? { facingMode: facingMode === "user" ? "environment" : "user" }
       : { deviceId: { exact: devices[(devices.indexOf(deviceId) + 1) % devices.length] } };
   }
 
-  // What it sees now, as a JPEG with at most `side` pixels on its short side.
+  // Returns what the camera sees now, as a JPEG with at most `side` pixels on its short side.
   frame(side) {
     return encoded(drawn(this.video, this.video.videoWidth, this.video.videoHeight, side, this.#canvas), "image/jpeg");
   }

@@ -1,26 +1,30 @@
 // A tile for each of many photos, with counts, filters and a CSV. `photos` is in the order of arrival, `order` in that of the tiles.
-const emptyGallery = () => ({ photos: [], order: [], batches: 0, kind: "all", label: "", handled: false });
+// `kind` and `label` are the filters, `model` gave all the answers, and `touched` means that someone has used a tile.
+const emptyGallery = () => ({ photos: [], order: [], batches: 0, kind: "all", label: "", model: null, touched: false });
 const gallery = { ...emptyGallery(), drawn: true };
-const BANDS = { unfamiliar: 0, uncertain: 1, confident: 2, waiting: 3, unsent: 3, unreadable: 4 };
+const answeredPhotos = () => gallery.photos.filter((photo) => photo.prediction);
+const SORT_ORDER = { unfamiliar: 0, uncertain: 1, confident: 2, waiting: 3, unsent: 3, unreadable: 4 };
 
 TAKERS.many = (photos) => {
-  const names = new Set(gallery.photos.map(({ name }) => name)), batch = (gallery.batches += 1);
+  const names = new Set(gallery.photos.map(({ name }) => name));
+  const batch = (gallery.batches += 1);
   for (const photo of photos) {
     const given = photo.name;
     for (let copy = 1; names.has(photo.name); copy += 1) photo.name = `${given} (batch ${batch}${copy > 1 ? `, ${copy}` : ""})`;
     names.add(photo.name);
-    photo.sparesQuota = true; // or leafing through them would use it up
+    photo.sparesQuota = true; // or leafing through them would use up the visitor's GPU time on ZeroGPU
     photo.tile = Object.assign(element("button", "", ""), { type: "button", title: photo.name });
     photo.tile.dataset.do = "open";
     gallery.photos.push(photo);
     gallery.order.push(photo);
   }
-  gallery.handled = false;
-  queue(photos);
+  gallery.touched = false;
+  startSending(photos);
 };
 
-function mark(photo, kind, note, html = "") {
-  Object.assign(photo, { kind, note });
+// Sets a photo's state and fills its tile. `kind` is a verdict, which comes with the server's answer, or says why there is none.
+function mark(photo, kind, note, { html = "", prediction = null } = {}) {
+  Object.assign(photo, { kind, note, prediction });
   photo.tile.className = `tile ${kind}`;
   photo.tile.innerHTML = html;
   if (note) photo.tile.append(element("i", "", note));
@@ -28,6 +32,7 @@ function mark(photo, kind, note, html = "") {
   redraw();
 }
 
+// Draws soon, and only once for many changes.
 function redraw() {
   if (gallery.drawn) setTimeout(draw, 50 + gallery.photos.length / 5);
   gallery.drawn = false;
@@ -40,22 +45,25 @@ const isOfClass = (photo) => !gallery.label || labelOf(photo) === gallery.label;
 
 function draw(sortNow = false) {
   gallery.drawn = true;
-  const { photos } = gallery, count = (kind) => photos.filter((photo) => photo.kind === kind).length;
-  const counts = { answered: photos.filter((photo) => photo.prediction).length, unreadable: count("unreadable"), "not sent": count("unsent"), waiting: count("waiting") };
+  const { photos } = gallery;
+  const count = (kind) => photos.filter((photo) => photo.kind === kind).length;
+  const counts = { answered: answeredPhotos().length, unreadable: count("unreadable"), "not sent": count("unsent"), waiting: count("waiting") };
   $("#results").hidden = !photos.length;
   $("#no-results").hidden = photos.length > 0;
   setText($("#results h2"), Object.entries(counts).filter(([, n], at) => n || !at).map(([name, n]) => `${n} ${name}`).join(", "));
   $("[data-do=stop]").disabled = !counts.waiting;
   $("[data-do=resume]").disabled = !counts["not sent"];
+  $("#outdated").hidden = !counts.answered || counts.waiting > 0 || gallery.model === servedModel;
   drawFilters();
   // Tiles stay where they are while answers arrive, and while someone is among them.
-  const inUse = gallery.handled || $(".tiles").matches(":hover, :focus-within");
+  const inUse = gallery.touched || $(".tiles").matches(":hover, :focus-within");
   drawTiles(sortNow || !(counts.waiting || inUse));
 }
 
 // Each count is of what its choice would show, under the other filter as it stands.
 function drawFilters() {
-  const ofClass = gallery.photos.filter(isOfClass), labels = new Map(gallery.label ? [[gallery.label, 0]] : []);
+  const ofClass = gallery.photos.filter(isOfClass);
+  const labels = new Map(gallery.label ? [[gallery.label, 0]] : []);
   for (const button of document.querySelectorAll("[data-do=filter]")) {
     setText($("b", button), ofClass.filter((photo) => isOfKind(photo, button.dataset.kind)).length);
     button.setAttribute("aria-pressed", button.dataset.kind === gallery.kind);
@@ -66,8 +74,9 @@ function drawFilters() {
 }
 
 function drawTiles(sort) {
-  const sureness = (photo) => BANDS[photo.kind] + (photo.prediction?.top[0].probability ?? 0);
-  const sorted = [...gallery.photos].sort((a, b) => sureness(a) - sureness(b)), tiles = $(".tiles");
+  const sureness = (photo) => SORT_ORDER[photo.kind] + (photo.prediction?.top[0].probability ?? 0);
+  const sorted = [...gallery.photos].sort((a, b) => sureness(a) - sureness(b));
+  const tiles = $(".tiles");
   if (sort) gallery.order = sorted;
   $("[data-do=sort]").disabled = gallery.order.every((photo, at) => photo === sorted[at]);
   let place = tiles.firstChild;
@@ -90,7 +99,7 @@ Object.assign(ACTIONS, {
   sort: () => draw(true),
   open(tile) {
     const shown = gallery.order.filter((photo) => !photo.tile.hidden);
-    gallery.handled = true;
+    gallery.touched = true;
     openViewer(shown, shown.findIndex((photo) => photo.tile === tile), (last) => last.tile.focus());
   },
   clear() {
@@ -100,7 +109,7 @@ Object.assign(ACTIONS, {
     showOnly(emptyGallery());
   },
   async csv() {
-    const rows = gallery.photos.map(({ name, prediction, kind, note }) => [name.toWellFormed?.() ?? name, prediction ?? null, kind === "waiting" ? "not answered yet" : note]);
+    const rows = gallery.photos.map(({ name, prediction, kind, note }) => [name.toWellFormed?.() ?? name, prediction, kind === "waiting" ? "not answered yet" : note]);
     try {
       const href = URL.createObjectURL(await call("page/csv", asJson(rows), (reply) => reply.blob()));
       Object.assign(document.createElement("a"), { href, download: "howsure.csv" }).click();
@@ -111,8 +120,9 @@ Object.assign(ACTIONS, {
 });
 
 document.addEventListener("change", ({ target }) => target.matches("#class-filter") && showOnly({ label: target.value }));
-document.addEventListener("touchstart", ({ target }) => { gallery.handled ||= Boolean(target.closest(".tiles")); });
+document.addEventListener("touchstart", ({ target }) => { gallery.touched ||= Boolean(target.closest(".tiles")); });
 document.addEventListener("mouseleave", ({ target }) => target.matches?.(".tiles") && redraw(), true);
 // A photo that had no answer, and has been given one in the viewer, is a failure no longer.
-document.addEventListener("answered", ({ detail: photo }) => photo.tile && kindOf(photo) === "failed" && queue([photo]));
+document.addEventListener("answered", ({ detail: photo }) => photo.tile && kindOf(photo) === "failed" && startSending([photo]));
+document.addEventListener("modelchanged", () => gallery.photos.length && redraw());
 addEventListener("beforeunload", (event) => gallery.photos.length && event.preventDefault());

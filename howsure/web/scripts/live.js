@@ -1,8 +1,15 @@
 // The camera's dialog: it takes a photo, or answers live until a frame is frozen.
-const FRAME_SIDE = Math.max(240, 1.5 * MODEL_SIDE), FRAME_MS = 40, RETRY_MS = 2000;
-const RECENT_MS = 800, RECENT_FRAMES = 3, REDRAW_MS = 250, HEAD_START = 1.5;
+const FRAME_SIDE = Math.max(240, 1.5 * MODEL_SIDE);
+const FRAME_MS = 40; // at least, from one frame to the next
+const REDRAW_MS = 250;
+const RECENT_MS = 800, RECENT_FRAMES = 3; // the frames that vote on what is shown
+const HEAD_START = 1.5;
+const STALE_MS = 3000; // an answer is shown only until its frame is this old
+const GIVE_UP_MS = 10_000, RETRY_MS = 2000;
 let webcam = null;
+let staleTimer = 0;
 
+const SLOW_SERVER = { heading: "The server is slow to answer. Still trying…", verdict: "failed" };
 const isLive = () => $("#webcam").classList.contains("live");
 
 function openWebcam(live) {
@@ -34,30 +41,40 @@ async function runWebcam() {
   $("[data-do=switch]").hidden = (await Camera.devices()).length < 2;
 }
 
-function showFrame({ heading, verdict = "", html = "" }) {
+// Shows a frame's answer, or only a heading. An answer takes itself down when the picture has moved on from its frame.
+function showFrame({ heading, verdict = "", html = "", takenAt }) {
+  clearTimeout(staleTimer);
+  if (takenAt) staleTimer = setTimeout(showFrame, takenAt + STALE_MS - performance.now(), SLOW_SERVER);
   $("#webcam .headline").className = `headline ${verdict}`;
   setText($("#webcam .headline h2"), heading);
   $("#webcam .live-bars").innerHTML = html;
 }
 
-// The newest answer with the commonest heading, where the one on show has a head start. Nothing is averaged, so what is
+// Picks the newest answer with the commonest heading, where the one on show has a head start. Nothing is averaged, so what is
 // shown is always the model's answer to one frame.
 function steadiest(recent, shownHeading) {
   const votes = ({ heading }) => recent.filter((other) => other.heading === heading).length * (heading === shownHeading ? HEAD_START : 1);
   return recent.reduce((best, answer) => (votes(answer) >= votes(best) ? answer : best));
 }
 
-// A frame is taken only when the last has been answered, so a slow server gets fewer, and no queue.
+// Answers frames until `signal` aborts. Each is taken when the last has been answered, so a slow server gets no queue.
 async function answerLive(signal) {
-  let recent = [], shown = null, shownAt = -Infinity;
+  let recent = [];
+  let shown = null;
+  let shownAt = -Infinity;
   while (!signal.aborted) {
     const paced = pause(FRAME_MS);
     try {
-      const answer = await upload("page/frame", webcam.frame(FRAME_SIDE), signal), now = performance.now();
+      const takenAt = performance.now();
+      const answer = await upload("page/frame", webcam.frame(FRAME_SIDE), signal, GIVE_UP_MS);
       signal.throwIfAborted();
-      recent = [...recent, { ...answer, at: now }].filter(({ at }, place, all) => now - at < RECENT_MS || place >= all.length - RECENT_FRAMES);
+      const now = performance.now();
+      recent = [...recent, { ...answer, takenAt }]
+        .filter((frame, place, all) => now - frame.takenAt < RECENT_MS || place >= all.length - RECENT_FRAMES)
+        .filter((frame) => now - frame.takenAt < STALE_MS);
       if (now - shownAt >= REDRAW_MS) {
-        [shown, shownAt] = [steadiest(recent, shown?.heading), now];
+        shown = recent.length ? steadiest(recent, shown?.heading) : SLOW_SERVER;
+        shownAt = now;
         showFrame(shown);
       }
       await paced;

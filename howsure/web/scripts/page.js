@@ -28,18 +28,31 @@ function noticeCloser(notice) {
   return closer;
 }
 
-// A screen reader repeats a live region whenever it is written to.
+// Writes text only if it differs, since a screen reader repeats a live region whenever it is written to.
 function setText(node, text) {
   if (node.textContent !== String(text)) node.textContent = text;
 }
 
-// A frame on another site may be far taller than the screen, and a dialog opens in its middle.
+// A dialog adds an entry to the history, so that the browser's Back closes it. If it is closed another way, the entry
+// stays for the next dialog, and Back skips it.
+let dialogEntryUrl = null;
+
 function openDialog(dialog) {
+  if (!history.state?.dialog) history.pushState({ dialog: true }, "");
+  dialogEntryUrl = location.href;
   if (!dialog.open) dialog.showModal();
-  dialog.scrollIntoView({ block: "nearest" });
+  dialog.scrollIntoView({ block: "nearest" }); // a frame on another site may be far taller than the screen
 }
 
-// Gradio builds a tab only when it is first opened.
+addEventListener("popstate", ({ state }) => {
+  const wentBackFromEntry = !state?.dialog && dialogEntryUrl === location.href;
+  dialogEntryUrl = state?.dialog ? location.href : null;
+  const open = document.querySelectorAll("dialog[open]");
+  for (const dialog of open) dialog.close();
+  if (wentBackFromEntry && !open.length) history.back();
+});
+
+// Opens a tab and resolves to its element, which Gradio builds only when it is first opened.
 async function openTab(name) {
   $(`#${name}-tab-button`)?.click();
   for (let tries = 0; !$(`#${name}`)?.offsetParent && tries < 200; tries += 1) await pause(20);
@@ -48,7 +61,8 @@ async function openTab(name) {
 
 let lastPressed = null;
 document.addEventListener("click", ({ target, detail }) => {
-  const button = target.closest("[data-do]"), link = target.closest("[data-route]");
+  const button = target.closest("[data-do]");
+  const link = target.closest("[data-route]");
   if (link) link.href = route(link.dataset.route);
   // The second half of a double click was not aimed at whatever the first half has put under the pointer.
   if (detail > 1 && button !== lastPressed) return;

@@ -12,8 +12,11 @@ class Failure extends Error {
   constructor(message, final = false, status = 0) { super(message); Object.assign(this, { final, status }); }
 }
 
+// Posts to a route, and resolves to what `read` makes of the reply. `options` are those of `fetch`, and `waitMs`.
 async function call(path, options, read = (reply) => reply.json()) {
-  const stop = new AbortController(), timer = setTimeout(() => stop.abort(), WAIT_MS), abandon = () => stop.abort();
+  const stop = new AbortController();
+  const abandon = () => stop.abort();
+  const timer = setTimeout(abandon, options.waitMs ?? WAIT_MS);
   const signInsBefore = signIns; // a slow upload may be refused after the visitor has signed in again
   options.signal?.throwIfAborted();
   options.signal?.addEventListener("abort", abandon);
@@ -35,13 +38,13 @@ async function call(path, options, read = (reply) => reply.json()) {
 
 const asJson = (value, signal, headers) => ({ body: JSON.stringify(value), headers: { ...headers, "Content-Type": "application/json" }, signal });
 
-function upload(path, blob, signal) {
+function upload(path, blob, signal, waitMs) {
   const body = new FormData();
   body.append("image", blob, "photo");
-  return call(path, { body, signal });
+  return call(path, { body, signal, waitMs });
 }
 
-// A photo is a name and a file.
+// Sends a photo, which is a name and a file, after shrinking it. `sendFile` sends a file as it is.
 const send = async (path, photo, signal) => sendFile(path, (await prepared(photo)).blob, signal);
 
 async function sendFile(path, blob, signal) {
@@ -60,14 +63,16 @@ function visitorHeaders() {
   return Promise.race([given, pause(HUB_WAIT_MS)]).finally(() => port1.close());
 }
 
-async function answerHtml(photo, signal, rival) {
+// Resolves to a photo's full answer as `html`, and the `model` that gave it.
+async function fullAnswer(photo, signal, rival) {
   const query = rival ? `?rival=${rival}` : photo.sparesQuota ? "?gpu=false" : "";
-  const { html, ticket } = await send(`page/answer${query}`, photo, signal);
-  if (html) return html;
+  const { html, ticket, model } = await send(`page/answer${query}`, photo, signal);
+  noteModel(model);
+  if (html) return { html, model };
   // On ZeroGPU, the answer comes through Gradio's queue.
   const { event_id } = await call("gradio_api/call/page", asJson({ data: [ticket] }, signal, await visitorHeaders()));
   const events = await call(`gradio_api/call/page/${event_id}`, { method: "GET", signal }, (reply) => reply.text());
   const result = events.match(/event: complete\r?\ndata: ([^\r\n]*)/);
   if (!result) throw new Failure(ADVICE[503]);
-  return JSON.parse(result[1])[0];
+  return { html: JSON.parse(result[1])[0], model };
 }

@@ -4,9 +4,10 @@ const SIGN_IN_REFUSALS = {
   401: "The password is right, but the browser did not keep its cookie. Allow cookies, or open this page in a tab of its own.",
   429: "There have been too many wrong passwords, so this one was not checked. Wait a minute, then try again.",
 };
-let signingIn = null, signIns = 0;
+let signingIn = null;
+let signIns = 0;
 
-// Resolves to whether the visitor did. All calls that are waiting share one dialog.
+// Asks for the password, and resolves to whether the visitor signed in. All calls that are waiting share one dialog.
 function signIn() {
   return (signingIn ??= new Promise((resolve) => {
     const dialog = Object.assign($("#sign-in"), { returnValue: "" });
@@ -20,7 +21,8 @@ function signIn() {
 }
 
 document.addEventListener("submit", async (event) => {
-  const form = event.target, dialog = form.closest("dialog");
+  const form = event.target;
+  const dialog = form.closest("dialog");
   if (!form.matches(".sign-in")) return;
   event.preventDefault();
   notify("", form);

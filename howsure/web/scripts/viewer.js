@@ -2,7 +2,7 @@
 const SWIPE_PIXELS = 50;
 const viewer = { photos: [], at: 0, touch: null };
 
-// `onClose` is given the photo that was last on show.
+// Opens the viewer on `photos[at]`. `onClose` is given the photo that was last on show.
 function openViewer(photos, at, onClose) {
   Object.assign(viewer, { photos, at });
   $("#opened").onclose = () => {
@@ -16,8 +16,11 @@ function openViewer(photos, at, onClose) {
   turnViewer(0);
 }
 
+// Shows the photo that is `step` places on, if there is one.
 function turnViewer(step) {
-  const { photos } = viewer, dialog = $("#opened"), photo = photos[viewer.at + step];
+  const { photos } = viewer;
+  const dialog = $("#opened");
+  const photo = photos[viewer.at + step];
   if (!photo) return;
   viewer.at += step;
   $("h3 bdi", dialog).textContent = photo.name;

@@ -99,6 +99,20 @@ def test_one_frame_is_in_flight_a_failure_passes_and_freezing_gives_the_full_ans
     await_streams(page, False)
 
 
+def test_when_replies_stall_the_old_verdict_goes_and_the_late_one_is_not_shown(page):
+    button(page, "Live").click()
+    expect(page.locator(".live-bars li")).to_have_count(6)
+    held = hold(page, "**/page/frame")
+    expect(page.locator(HEADLINE)).to_contain_text("slow to answer", timeout=8000)
+    expect(page.locator(".live-bars li")).to_have_count(0)
+    page.wait_for_timeout(1000)  # the held frame is younger than the one that was on show
+    held[0].fulfill(json={"heading": "Confident: long gone", "html": ""})
+    wait_until(page, lambda: len(held) == 2)
+    assert "long gone" not in page.locator(HEADLINE).inner_text()
+    page.unroute_all(behavior="ignoreErrors")
+    expect(page.locator(".live-bars li")).to_have_count(6)
+
+
 def test_a_screen_reader_hears_a_lasting_change_and_no_flicker(page):
     headings = itertools.chain(["cat"] * 4, ["dog", "cat", "cat"] * 8, itertools.repeat("ship"))
     page.route("**/page/frame", lambda route: route.fulfill(json={"heading": next(headings), "html": ""}))

@@ -6,6 +6,8 @@ import shutil
 from PIL import Image
 from playwright.sync_api import expect
 
+from model.images.file_formats import FORMATS
+from model.images.finding import find_images
 from model.images.reader import MAX_BYTES
 from tests.browsing import PHONE, VERDICT, as_file, button, choose, hold, swipe, wait_until
 from tests.pictures import CAT, COFFEE, ROCKET, encoded
@@ -172,3 +174,35 @@ def test_a_folder_dropped_on_the_first_tab_goes_to_the_gallery_less_its_document
         session.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 400, "data": data})
     expect(page.locator(".tile:visible:has(img) small")).to_have_text(["trip/day 1/coffee.jpg", "trip/cat.jpg"])
     expect(page.locator("#many .notice")).to_contain_text("passed over: 1")
+
+
+def test_a_folder_gives_the_files_that_predict_finds_and_names_the_rest_in_a_small_notice(visit, server, tmp_path):
+    for kind in FORMATS:
+        Image.open(CAT).resize((48, 32)).save(tmp_path / f"scan {kind}", kind)
+    for number, start in enumerate([b"BMW service", b"P1 tasks", b"\0\0\0\x18ftypmp42", b"RIFF1234WAVE", b""] * 6):
+        (tmp_path / f"a document with a long name {number}").write_bytes(start * 9)
+    page = visit(server.url, tab="Many files")
+    page.set_viewport_size({"width": 320, "height": 553})
+    page.locator("input[webkitdirectory]").set_input_files(tmp_path)
+    expect(page.locator("#results h2")).to_have_text(f"{len(FORMATS)} answered")
+    found = {f"{tmp_path.parent}/{row['file']}" for row in downloaded(page)}
+    assert found == {file.path for file in find_images(tmp_path)}
+    notice = page.locator("#many .notice")
+    expect(notice).to_contain_text("passed over: 30")  # though a button has been clicked since
+    assert notice.bounding_box()["height"] < 553 / 5
+    button(page, "Dismiss").click()
+    expect(notice).to_be_hidden()
+
+
+def test_back_closes_the_viewer_and_is_not_used_up_by_one_that_was_closed(visit, server):
+    page = visit(server.url, tab="Many files")
+    page.evaluate("location.hash = 'second'")
+    choose(page, [CAT], "#many")
+    for close in (lambda: page.evaluate("history.back()"), *[button(page, "Close").click] * 2):
+        page.locator(".tile:has(img)").click()
+        expect(page.locator("#opened")).to_be_visible()
+        close()
+        expect(page.locator("#opened")).to_be_hidden()
+        expect(page).to_have_url(f"{server.url}/#second")
+    page.evaluate("history.back()")
+    expect(page).to_have_url(f"{server.url}/")

@@ -252,13 +252,14 @@ def test_guessing_is_braked_without_locking_out_those_who_are_signed_in(blot_mod
         assert httpx.get(f"{server.url}/config", cookies=kept).status_code == 401
 
 
-def test_the_csv_takes_answers_of_models_that_came_before(server, shipped):
+def test_the_csv_takes_the_answers_of_an_earlier_model_but_not_of_two(server, shipped):
     answer = shipped.predict(CAT).model_dump(mode="json")
-    rows = [["now", answer, ""], ["before", answer | {"top": answer["top"][:2]}, ""], ["bad", None, "empty"]]
+    rows = [["before", answer | {"top": answer["top"][:2]}, ""], ["bad", None, "empty"]]
     table = csv.DictReader(httpx.post(f"{server.url}/page/csv", json=rows).content.decode("utf-8-sig").splitlines())
     none = repr(answer["none_of_these"])
     found = [(row["label_1"], row["error"], row["none_of_these"]) for row in table]
-    assert found == [("cat", "", none), ("cat", "", none), ("", "empty", "")]
+    assert found == [("cat", "", none), ("", "empty", "")]
+    assert httpx.post(f"{server.url}/page/csv", json=[*rows, ["now", answer, ""]]).status_code == 400
 
 
 def test_an_examination_comes_with_the_metadata_of_the_model_that_made_it(shipped, blot_model):
@@ -268,7 +269,7 @@ def test_an_examination_comes_with_the_metadata_of_the_model_that_made_it(shippe
         shared.classifier = Classifier.load(blot_model, "cpu")
         found = [before.result(), shared.examine(pixels).result()]
         assert [(len(made.ranking), len(metadata.classes)) for made, metadata in found] == [(10, 10), (3, 3)]
-        assert shared.predict(pixels).result().top[0].label in shared.metadata.classes
+        assert shared.predict(pixels).result().prediction.top[0].label in shared.metadata.classes
 
 
 def test_an_upload_is_read_as_large_as_the_model_needs(shipped):
