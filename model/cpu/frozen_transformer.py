@@ -35,13 +35,13 @@ class Bf16Attention(nn.Module):
 def fuse_blocks(backbone: nn.Module, dtype: torch.dtype) -> None:
     """Fold each block's layer scales and GELU into its linear layers. Blocks of any other kind are left alone."""
     block: Any
-    for block in [module for module in backbone.modules() if is_plain_block(module)]:
+    for block in [module for module in backbone.modules() if _is_plain_block(module)]:
         for name, last in ("ls1", block.attn.proj), ("ls2", block.mlp.fc2):
             if type(scaling := getattr(block, name)).__name__ == "LayerScale":
                 for values in last.parameters():
                     values.data = (values.movedim(0, -1) * scaling.gamma).movedim(-1, 0)
                 block.add_module(name, nn.Identity())
-        if type(block.mlp.act).__name__ == "GELU" and getattr(block.mlp.act, "approximate", "none") == "none":
+        if is_exact_gelu(block.mlp.act):
             block.mlp.fc1 = PackedLinear(block.mlp.fc1, dtype, gelu=True)
             block.mlp.act = nn.Identity()
         weighted = {name.partition(".")[0] for name, _ in block.attn.named_parameters()}
@@ -49,7 +49,11 @@ def fuse_blocks(backbone: nn.Module, dtype: torch.dtype) -> None:
             block.attn = Bf16Attention(block.attn)
 
 
-def is_plain_block(module: nn.Module) -> bool:
+def is_exact_gelu(layer: nn.Module) -> bool:
+    return type(layer).__name__ == "GELU" and getattr(layer, "approximate", "none") == "none"  # torch's or timm's
+
+
+def _is_plain_block(module: nn.Module) -> bool:
     """Recognise the block of timm's vision transformer, or our copy of it, without importing timm."""
     parts = module, getattr(module, "attn", None), getattr(module, "mlp", None)
     names = [type(part).__name__ for part in parts]

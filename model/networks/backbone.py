@@ -81,12 +81,16 @@ class Backbone(nn.Module):
         """Compute the attention that the last block's class token pays to each patch, as the mean over heads."""
         block = self.model.blocks[-1]
         attn = block.attn
-        weights = attn.qkv.weight.chunk(3)
-        biases = [None, None] if attn.qkv.bias is None else attn.qkv.bias.chunk(3)
-        query = functional.linear(block.norm1(token.flatten(2).mT), weights[0], biases[0])
-        keys = functional.linear(block.norm1(patches.flatten(2).mT), weights[1], biases[1])
-        by_head = (attn.num_heads, -1)
-        logits = (attn.q_norm(query.unflatten(2, by_head)) * attn.k_norm(keys.unflatten(2, by_head))).float().sum(-1)
+
+        def project(maps: Tensor, third: int) -> Tensor:
+            """Apply one third of the layer that makes the queries, the keys and the values."""
+            width = len(attn.qkv.weight) // 3
+            rows = slice(third * width, (third + 1) * width)
+            bias = None if attn.qkv.bias is None else attn.qkv.bias[rows]
+            projected = functional.linear(block.norm1(maps.flatten(2).mT), attn.qkv.weight[rows], bias)
+            return projected.unflatten(2, (attn.num_heads, -1))
+
+        logits = (attn.q_norm(project(token, 0)) * attn.k_norm(project(patches, 1))).float().sum(-1)
         return (logits * attn.scale).softmax(1).mean(2).view_as(patches[:, :1])
 
 

@@ -16,6 +16,6 @@ class SqueezeExcitation(nn.Module):
         self.excite = nn.Linear(hidden, channels)
 
     def forward(self, maps: Tensor) -> Tensor:
-        summary = functional.adaptive_avg_pool2d(maps, 1).flatten(1)
+        summary = maps.mean((2, 3))
         gates = self.excite(functional.silu(self.squeeze(summary))).sigmoid()
         return maps * gates[:, :, None, None]

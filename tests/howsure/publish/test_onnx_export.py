@@ -13,7 +13,7 @@ from howsure.publish.onnx_export import export_onnx
 from model.bundle.storage import load_bundle
 from model.classifier import Classifier
 from model.prediction import judge
-from tests.pictures import ROCKET
+from tests.pictures import CAT, ROCKET, blot
 from tests.running import ROOT
 
 
@@ -52,10 +52,62 @@ def test_a_stack_exports_too(tmp_path):
     assert largest_gap(tmp_path / "stack.onnx", bundle, torch.randint(256, (8, 32, 32, 3), dtype=torch.uint8)) < 0.001
 
 
-def test_a_pretrained_model_exports_with_its_licence(head_model, blots, tmp_path):
-    export_onnx(bundle := load_bundle(head_model), tmp_path / "head.onnx")
-    assert largest_gap(tmp_path / "head.onnx", bundle, sample_pixels(blots, bundle, 8)) < 0.001
-    assert "cc0" in onnxruntime.InferenceSession(tmp_path / "head.onnx").get_modelmeta().custom_metadata_map["backbone"]
+@pytest.fixture(scope="module")
+def exported_backbone(head_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("onnx") / "model.onnx"
+    export_onnx(load_bundle(head_model), path)
+    return path
+
+
+@pytest.fixture(params=["exported", "exported_backbone"])
+def either_file(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_a_pretrained_model_exports_with_its_licence(exported_backbone, head_model, blots):
+    bundle = load_bundle(head_model)
+    assert largest_gap(exported_backbone, bundle, sample_pixels(blots, bundle, 8)) < 0.001
+    assert "cc0" in onnxruntime.InferenceSession(exported_backbone).get_modelmeta().custom_metadata_map["backbone"]
+
+
+def input_for(session, *pictures):
+    side = session.get_inputs()[0].shape[-1]
+    return np.stack([picture.resize((side, side)) for picture in pictures]).transpose(0, 3, 1, 2) / np.float32(255)
+
+
+def test_pixels_on_another_scale_are_unfamiliar_and_spoil_no_other_answer(exported):
+    session = onnxruntime.InferenceSession(exported)
+    (cat,) = input_for(session, Image.open(CAT))
+    with_nan = cat.copy()
+    with_nan[0, 3, 3] = np.nan
+    overshot = np.where(cat == cat.max(), 1.05, cat)
+    batch = np.stack([cat, overshot, 2 * cat - 1, (cat - 0.45) / 0.22, 255 * cat, with_nan, cat + np.inf])
+    probabilities, familiarity, none, _, verdict = session.run(None, {"images": batch})
+    assert verdict.tolist() == [0, 0, 2, 2, 2, 2, 2]
+    assert probabilities.sum(1) + none == pytest.approx(1, abs=1e-5) and np.isfinite(familiarity).all()
+
+
+def test_the_graph_has_no_rank_6_for_core_ml_and_no_boolean_scatter_for_tensorrt(either_file):
+    graph = onnx.shape_inference.infer_shapes(onnx.load(either_file)).graph
+    types = {value.name: value.type.tensor_type for value in [*graph.value_info, *graph.output]}
+    assert max(len(kind.shape.dim) for kind in types.values()) <= 5
+    scattered = [types[node.output[0]].elem_type for node in graph.node if node.op_type.startswith("Scatter")]
+    assert scattered == [onnx.TensorProto.FLOAT]
+
+
+@pytest.mark.parametrize("runtime", ["openvino", "cv2"])
+def test_other_runtimes_agree_where_they_are_installed(either_file, runtime):
+    library, session = pytest.importorskip(runtime), onnxruntime.InferenceSession(either_file)
+    images = input_for(session, Image.open(CAT), Image.open(ROCKET), blot(0, 0))
+    images = np.ascontiguousarray([*images, 2 * images[0] - 1])
+    if runtime == "openvino":
+        found = library.Core().compile_model(either_file, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(images).values()
+    else:
+        network = library.dnn.readNetFromONNX(str(either_file))
+        network.setInput(images)
+        found = network.forward([output.name for output in session.get_outputs()])
+    for theirs, expected in zip(found, session.run(None, {"images": images}), strict=True):
+        assert theirs.astype(float) == pytest.approx(expected.astype(float), abs=1e-3, rel=1e-4)
 
 
 def linear_profile():
