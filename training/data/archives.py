@@ -19,7 +19,7 @@ class ZipMember(NamedTuple):
     info: zipfile.ZipInfo
 
     def read(self, limit: int = MAX_BYTES) -> bytes:
-        """Never unpacks much more than the member declares, whatever it holds."""
+        """Unpack the member, but never much more than it declares, whatever it holds."""
         if self.info.file_size > limit:
             raise OversizedImage(f"the file is over the limit of {limit // 10**6} MB")
         try:
@@ -32,9 +32,10 @@ class ZipMember(NamedTuple):
             raise UnreadableImage("the zip is damaged, encrypted or of an unsupported kind") from error
 
     def _bzip2(self) -> bytes:
-        """zipfile sets no bound on what a few kilobytes of bzip2 become, so it is asked only for the packed bytes."""
+        """Unpack bzip2 here, because zipfile sets no bound on what a few kilobytes of it become."""
         packed = copy.copy(self.info)
-        packed.compress_type, packed.file_size = zipfile.ZIP_STORED, packed.compress_size
+        packed.compress_type = zipfile.ZIP_STORED
+        packed.file_size = packed.compress_size
         del packed.CRC  # which is of the unpacked bytes
         with self.archive.open(packed) as member, bz2.open(member) as unpacked:
             content = unpacked.read(self.info.file_size)
@@ -44,7 +45,7 @@ class ZipMember(NamedTuple):
 
 
 def zip_members(path: str) -> Iterator[tuple[tuple[str, ...], ZipMember]]:
-    """Each file with its folders and its name, in order."""
+    """Yield each file with its folders and its name, in order."""
     try:
         archive = zipfile.ZipFile(path)
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
@@ -57,7 +58,7 @@ def zip_members(path: str) -> Iterator[tuple[tuple[str, ...], ZipMember]]:
 
 
 def _name(info: zipfile.ZipInfo) -> str:
-    """macOS writes UTF-8 without saying so. Bytes of another code page are kept as the file system keeps them."""
+    """Decode a member's name. macOS writes UTF-8 without saying so, and bytes of another code page are kept."""
     if info.flag_bits & UTF8_NAME:
         return info.orig_filename
     raw = info.orig_filename.encode("cp437")

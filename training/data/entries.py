@@ -1,24 +1,23 @@
-"""From a source's files to each image's split, class and subject. The rules are in `labels/`."""
+"""From a source to its entries: each image with its split, class and subject. `labels/readings.py` has the rule."""
 
-import json
-import re
-import unicodedata
-from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import quote
 
 from model.errors import UserError
 from model.images.finding import find_images, is_clutter
-from model.text import printable
-from training.data.labels import columns
-from training.data.labels.class_folders import Layout, Place, folder_layout
-from training.data.labels.names import Parts, listed, match_key, plain_split, setting
-from training.data.labels.patterns import offered_pattern, read_from_paths, subject_in_path
-from training.data.labels.tables import heading_key
-from training.data.scan import Contents, read_contents
-from training.data.sources import DOWNLOADS, File, list_files
+from model.text import listed, quoted
+from training.data.labels.candidates import column_readings, possible_readings, with_folders
+from training.data.labels.class_folders import FolderLayout, Place, folder_layout
+from training.data.labels.class_names import class_names, require_readable
+from training.data.labels.names import is_placeholder, is_storage, match_key, plain_split, setting
+from training.data.labels.patterns import offered_pattern, read_from_paths
+from training.data.labels.readings import Reading, agreed_reading
+from training.data.labels.subjects import named_subjects, splits_in_column
+from training.data.labels.table_files import SEVERAL
+from training.data.labels.tables import MAX_CELL_LENGTH, heading_key, headings_of, require_sound
+from training.data.masks import MASK_FOLDER
+from training.data.scan import Scan, scan_files, scan_source
+from training.data.sources import DOWNLOADS, Entry, File, list_files
 from training.progress import Progress
 from training.recipe import DataSettings
 
@@ -26,57 +25,52 @@ EXPECTED = (
     "expected FOLDER/<class>/<images>, FOLDER/train/<class>/<images> with val/ and test/ alike, "
     "or a table of the images' names and labels"
 )
-UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-class Entry(NamedTuple):
-    file: File
-    split: str  # train, val, test or unrelated
-    label: str  # empty where it has none
-    subject: str = ""  # the name that the user gave it, if any
-    fault: str = ""  # why it has no label, where there is more to say
+def list_entries(
+    source: str, settings: DataSettings, progress: Progress, known: Collection[str] = (), *, needs_classes: bool = True
+) -> list[Entry]:
+    """List a source's images with their labels, or refuse it with the setting that would give them.
+
+    `known` are the classes of a model that `settings` were stored with, so those settings need not fit this source.
+    With them, or without `needs_classes`, loose images and a single class are listed as they are.
+    """
+    scan = scan_source(source, settings, progress)
+    if settings.file and not known and heading_key(settings.file) not in {table.file_heading for table in scan.tables}:
+        raise UserError(f"data.file {quoted(settings.file)} is no column that names the images of {source}")
+    keys = set(map(match_key, known))
+    kept = keys | {match_key(name) for members in settings.groups.values() for name in members}
+    layout, places = _place_images(scan, keys, kept)
+    reading = _choose_reading(scan, _folder_reading(places, kept), settings.label, keys, kept)
+    require_sound(reading.tables)
+    if reading.option == setting("label", "folder") and not reading.tables:
+        if layout.doubt and settings.label != "folder":
+            raise UserError(f"{source} has {layout.doubt}; if the two are the classes, add {reading.option}")
+        if layout.fault:
+            raise UserError(f"{source} has {layout.fault}; {EXPECTED}")
+        if needs_classes and not known and settings.label != "folder":
+            _offer_other_labels(source, scan, places)
+        _note_empty_folders(source, layout, progress)
+    if any(len(label) > MAX_CELL_LENGTH for label in reading.classes):
+        raise UserError(f"a label in {reading.origin} is over the limit of {MAX_CELL_LENGTH:,} characters")
+    if reading.labels:
+        progress.note(f"The labels are from {reading.origin}")
+    if not known:
+        require_readable(source, reading.labels.values(), kept)
+    entries = _build_entries(scan, places, reading, settings.subject, not known, progress)
+    return entries + [Entry(file, "train", "") for file in scan.missing(source, reading.tables)]
 
 
-class Labelling(NamedTuple):
-    labels: dict[int, tuple[str, ...]]  # by image
-    headings: Sequence[str] = ()  # of the columns that gave them
-
-
-def list_entries(source: str, settings: DataSettings, progress: Progress, known: Collection[str] = ()) -> list[Entry]:
-    """`known` are the classes of a model that `settings` were made for, so those need not fit this source."""
-    contents = read_contents(source, settings.exclude, progress)
-    layout = folder_layout({parts[:-1] for parts in contents.paths}, known)
-    places = [layout.places[parts[:-1]] for parts in contents.paths]
-    folders = {number: place.label for number, place in enumerate(places) if place.label}
-    chosen = _labelling(contents, folders, settings.label, known)
-    if chosen:
-        labels = chosen.labels
-    else:
-        _check_folders(source, contents, places, layout, decided=bool(known) or settings.label == "folder")
-        _note_empty_folders(source, layout.places, progress)
-        labels = {number: (label,) for number, label in folders.items()}
-    used = [table for table in contents.tables if chosen and table.columns.keys() & set(chosen.headings)]
-    if faulty := next((table for table in used if table.fault), None):
-        raise UserError(f"{faulty.name}, {faulty.fault}")
-    if chosen and used:
-        progress.note(f"The labels are from {listed([table.name for table in used], 3)}, column {chosen.headings[0]}")
-    elif contents.tables and folders and not chosen:
-        progress.note(f"{listed([table.name for table in contents.tables], 3)}: the folders give the classes")
-    subjects = _subjects(contents, labels, settings.subject, bool(known), progress)
-    entries, splits = [], _splits(contents, places, labels, progress)
-    for number, (file, split) in enumerate(zip(contents.images, splits, strict=True)):
-        found, fault = labels.get(number, ()), ""
-        if len(found) > 1:
-            fault = f"has several labels ({listed(found)})"
-        elif split not in ("train", "val", "test"):
-            split, fault = "train", f"its split '{split}' is not train, val or test"
-        entries.append(Entry(file, split, found[0] if found and not fault else "", subjects.get(number, ""), fault))
-    entries += [Entry(file, "train", "") for file in [*contents.waiting, *contents.missing(used)]]
-    return _with_one_spelling(_with_readable_classes(source, entries, settings, bool(known)), progress)
+def entries_in_folders(files: Sequence[File], settings: DataSettings, progress: Progress) -> list[Entry]:
+    """Label images that are already listed by their class folders. No file is read, and no layout is refused."""
+    scan = scan_files(files, settings.exclude, progress)
+    kept = {match_key(parts[0]) for parts in scan.paths}
+    _, places = _place_images(scan, (), kept)
+    return _build_entries(scan, places, _folder_reading(places, kept), settings.subject, False, progress)
 
 
 def list_unrelated(source: str, leave_out: Sequence[str] = ()) -> list[Entry]:
-    """Images of no known class, less those whose own folder is named in `leave_out`. A download gives its `train`."""
+    """List images of no known class, except those whose own folder is in `leave_out` and a download's test images."""
     unwanted = set(map(match_key, leave_out))
     entries = [
         Entry(file, "unrelated", "unrelated")
@@ -90,155 +84,121 @@ def list_unrelated(source: str, leave_out: Sequence[str] = ()) -> list[Entry]:
 
 
 def relabelled(entries: Iterable[Entry], groups: Mapping[str, Sequence[str]], classes: Collection[str]) -> list[Entry]:
-    """Under coarse labels, and spelt as in `classes`. A class in no group keeps its name."""
+    """Give each entry the name of its group, if it is in one, spelt as in `classes`."""
+    entries = list(entries)
     coarse = {match_key(fine): group for group, members in groups.items() for fine in members}
     spelling = {match_key(name): name for name in classes}
-    names: dict[str, str] = {}
-    for entry in (entries := list(entries)):
-        if entry.label not in names:
-            name = coarse.get(match_key(entry.label), entry.label)
-            names[entry.label] = name if name in classes else spelling.get(match_key(name), name)
-    return [
-        entry if names[entry.label] == entry.label else entry._replace(label=names[entry.label]) for entry in entries
-    ]
+    names = {label: coarse.get(match_key(label), label) for label in {entry.label for entry in entries}}
+    names = {label: name if name in classes else spelling.get(match_key(name), name) for label, name in names.items()}
+    return [entry._replace(label=names[entry.label]) for entry in entries]
 
 
-def _labelling(
-    contents: Contents, folders: dict[int, str], wanted: str | None, known: Collection[str]
-) -> Labelling | None:
-    """None where the folders give the classes."""
-    tables, keys = contents.tables, set(map(match_key, known))
-    if (
-        wanted == "folder"
-        and wanted not in columns.headings(tables)
-        and (not known or keys & set(map(match_key, folders.values())))
-    ):
-        return None
-    if wanted and heading_key(wanted) not in columns.headings(tables):
-        found = _from_paths("label", wanted, contents, bool(known))
-        by_pattern, by_folder = (sum(match_key(name) in keys for name in names.values()) for names in (found, folders))
-        if found and (not known or by_pattern > by_folder):
-            return Labelling({number: (label,) for number, label in found.items()})
-        wanted = None
-    headings = [heading_key(wanted)] if wanted else columns.label_columns(tables, folders, known)
-    if not headings:
-        return None
-    labels = {image: found for heading in headings for image, found in columns.labels_under(heading, tables).items()}
-    # A table may label only the test images, or correct a few, of what is otherwise in class folders.
-    said, classes = {match_key(row[0]) for row in set(labels.values())}, set(map(match_key, set(folders.values())))
-    if 2 * len(said & classes) > len(said):
-        unsplit = {name for name in set(folders.values()) if match_key(name) in said or not plain_split(name)}
-        labels = {number: (name,) for number, name in folders.items() if name in unsplit} | labels
-    return Labelling(labels, headings)
+def _place_images(scan: Scan, known: Collection[str], kept: Collection[str]) -> tuple[FolderLayout, list[Place]]:
+    """Return the layout and each image's place. A folder such as `no_label` has no say in where the classes lie."""
+    folders = {parts[:-1] for parts in scan.paths}
+    unlabelled = {f for f in folders if f and is_placeholder(f[0]) and match_key(f[0]) not in kept}
+    layout = folder_layout(folders - unlabelled, known)
+    places = layout.places | {folder: Place("train", folder[0]) for folder in unlabelled}
+    return layout, [places[parts[:-1]] for parts in scan.paths]
 
 
-def _from_paths(key: str, pattern: str, contents: Contents, may_fail: bool) -> dict[int, str]:
-    try:
-        return read_from_paths(key, pattern, contents.paths, columns.headings(contents.tables))
-    except UserError:
-        if may_fail:
-            return {}
-        raise
+def _folder_reading(places: Sequence[Place], kept: Collection[str]) -> Reading:
+    classes = {
+        name for name in {place.label for place in places} if not is_placeholder(name) or match_key(name) in kept
+    }
+    labels = {number: place.label for number, place in enumerate(places) if place.label and place.label in classes}
+    return Reading("the class folders", setting("label", "folder"), labels)
 
 
-def _check_folders(source: str, contents: Contents, places: Sequence[Place], layout: Layout, decided: bool) -> None:
-    """Refuses folders that are no classes, with all that might give some."""
-    if layout.doubt and not decided:
-        raise UserError(f"{source} has {layout.doubt}; if the two are the classes, add {setting('label', 'folder')}")
-    classes, fault = sorted({place.label for place in places if place.split == "train"} - {""}), layout.fault
-    parts = len(classes) > 1 and columns.are_parts(classes)
-    if not fault and (decided or (len(classes) > 1 and not parts)):
-        return
-    training = [path for path, place in zip(contents.paths, places, strict=True) if place.split == "train"]
-    hints = [*filter(None, [offered_pattern(training, parts)]), *contents.unread[:3]]
-    for table in contents.tables[:3] * (not parts):
-        offers = [setting("label", heading) for heading, cells in table.columns.items() if any(cells)]
-        hints.append(
-            f"{table.name} gives no file a label" + f", unless you add {' or '.join(offers[:8])}" * bool(offers)
-        )
-    if parts and hints:
-        hints.append(f"if the folders are the classes, add {setting('label', 'folder')}")
-    if fault or hints:
-        found = f"only the class '{classes[0]}'" if len(classes) == 1 else "no class"
-        found = fault or (f"only {listed(classes)} for classes" if parts else found)
-        raise UserError(f"{source} has {found}; {'; '.join(hints or [EXPECTED])}")
-
-
-def _splits(
-    contents: Contents, places: Sequence[Place], labels: Mapping[int, tuple[str, ...]], progress: Progress
-) -> list[str]:
-    """A test or val folder comes first, then a table's column, then the table's own name."""
-    told = dict(contents.split_by_table)
-    if heading := columns.split_column(contents.tables):
-        told |= {image: columns.split_in(cell) or cell for image, cell in columns.cells_under(heading, contents.tables)}
-    elif any("split" in table.columns for table in contents.tables):
-        progress.note("The column split holds no train, val or test, so it is not used")
-    # What looked like a class folder is a split if something else gave the label.
-    held = {name: kind for name in {place.label for place in places} if (kind := plain_split(name)) in ("val", "test")}
-    splits = []
-    for number, place in enumerate(places):
-        split = held[place.label] if place.label in held and labels.get(number) != (place.label,) else place.split
-        splits.append(told.get(number, split) if split == "train" else split)
-    return splits
-
-
-def _subjects(
-    contents: Contents, labels: Mapping[int, tuple[str, ...]], wanted: str | None, may_fail: bool, progress: Progress
-) -> dict[int, str]:
-    """The setting comes first, then the tables' columns with the broadest first, then the paths."""
-    if wanted == "none":
-        return {}
-    tables, paths = contents.tables, contents.paths
-    subjects = {k: name for k, (label, *_) in labels.items() if (name := subject_in_path(paths[k], label))}
-    found = {heading: columns.subjects_under(heading, tables) for heading in columns.subject_columns(tables)}
-    for heading, cells in sorted(found.items(), key=lambda pair: -len(set(pair[1].values())) / max(1, len(pair[1]))):
-        # A `group` or a `subject` may be the class itself.
-        if any(match_key(cell) != match_key(labels[k][0]) for k, cell in cells.items() if k in labels):
-            subjects |= {number: f"{heading} {cell}" for number, cell in cells.items()}
-            if not wanted:
-                progress.note(
-                    f"Images with the same {heading} are one subject; {setting('subject', 'none')} parts them"
-                )
-    if wanted and (heading := heading_key(wanted)) in columns.headings(tables):
-        return subjects | {k: f"{heading} {cell}" for k, cell in columns.subjects_under(heading, tables).items()}
+def _choose_reading(
+    scan: Scan, folders: Reading, wanted: str | None, known: set[str], kept: Collection[str]
+) -> Reading:
+    """Return the reading that `data.label` names. If it is unset, or a model's that does not fit, apply the rule."""
+    headings = headings_of(scan.tables)
+    if wanted and heading_key(wanted) in headings:
+        if not (readings := list(column_readings(heading_key(wanted), scan.tables, kept))) and not known:
+            raise UserError(f"data.label: the column {quoted(wanted)} gives no image a label")
+        return with_folders(agreed_reading(readings, scan.paths), folders) if readings else folders
     if wanted == "folder":
-        return subjects | {number: "/".join(parts[:-1]) for number, parts in enumerate(paths) if len(parts) > 1}
-    return subjects | (_from_paths("subject", wanted, contents, may_fail) if wanted else {})
+        if not known or folders.classes & known:
+            return folders
+    elif wanted:
+        labels = read_from_paths("label", wanted, scan.paths, headings, must_fit=not known)
+        reading = Reading(f"the pattern {quoted(wanted)}", setting("label", wanted), labels)
+        if not known or len(reading.classes & known) > len(folders.classes & known):
+            return reading
+    return agreed_reading(possible_readings(scan.tables, folders, known, kept), scan.paths)
 
 
-def _note_empty_folders(source: str, places: Mapping[Parts, Place], progress: Progress) -> None:
-    """Those that lie among the class folders."""
-    used = {folder[: place.depth + 1] for folder, place in places.items() if place.label}
+def _offer_other_labels(source: str, scan: Scan, places: Sequence[Place]) -> None:
+    """Refuse folders that do not look like classes, if a pattern, a column or an unread file might give some."""
+    classes = sorted({place.label for place in places} - {""})
+    in_storage = len(classes) > 1 and all(map(is_storage, classes))
+    if len(classes) > 1 and not in_storage:
+        return
+    training = [path for path, place in zip(scan.paths, places, strict=True) if place.split == "train"]
+    hints = [*filter(None, [offered_pattern(training, in_storage)]), *scan.unread[:3]]
+    for table in [] if in_storage else scan.tables[:3]:
+        options = listed((setting("label", heading) for heading in table.columns if table.has(heading)), "or")
+        hints.append(f"{table.name} gives no file a label" + (f", unless you add {options}" if options else ""))
+    if hints and in_storage:
+        hints.append(f"if the folders are the classes, add {setting('label', 'folder')}")
+    if hints:
+        found = f"only {listed(map(quoted, classes))} for class folders" if classes else "no class folders"
+        raise UserError(f"{source} has {found}; {'; '.join(hints)}")
+
+
+def _build_entries(
+    scan: Scan, places: Sequence[Place], reading: Reading, subject: str | None, must_fit: bool, progress: Progress
+) -> list[Entry]:
+    """Give each image its label, subject and split. For the split, a folder comes before a table."""
+    subjects = named_subjects(scan.paths, scan.tables, reading.labels, subject, must_fit, progress)
+    table_splits = scan.split_by_table | splits_in_column(scan.tables, progress)
+    names = class_names((label for label in reading.labels.values() if SEVERAL not in label), progress)
+    # What looked like a class folder named `test` is a split if something else gives the label.
+    folder_splits = {name: plain_split(name) for name in {place.label for place in places}}
+    entries = []
+    for number, (file, place) in enumerate(zip(scan.images, places, strict=True)):
+        label = reading.labels.get(number, "")
+        split = place.split
+        if folder_splits[place.label] in ("val", "test") and match_key(label) != match_key(place.label):
+            split = folder_splits[place.label]
+        if split == "train":
+            split = table_splits.get(number, split)
+        if SEVERAL in label:
+            entries.append(Entry(file, "train", "", fault=f"has several labels ({label.replace(SEVERAL, ', ')})"))
+        elif split not in ("train", "val", "test"):
+            entries.append(Entry(file, "train", "", fault=f"its split {quoted(split)} is not train, val or test"))
+        else:
+            fault = "" if label else _placeholder_fault(number, place, reading)
+            entries.append(Entry(file, split, names.get(label, ""), subjects.get(number, ""), fault))
+    return _without_ground_truth(entries, progress) + [Entry(file, "train", "") for file in scan.waiting]
+
+
+def _placeholder_fault(image: int, place: Place, reading: Reading) -> str:
+    """Explain why an image has no label, if its cell or its folder is a placeholder."""
+    cells = [table.columns.get(reading.heading, {}).get(image, "") for table in reading.tables]
+    if name := next(filter(is_placeholder, [*cells, place.label]), ""):
+        return f"{quoted(name)} is taken to mean no label (if it is a class, add {setting('groups.NAME', [name])})"
+    return ""
+
+
+def _without_ground_truth(entries: list[Entry], progress: Progress) -> list[Entry]:
+    """Drop the folders that are named for masks and hold no labelled image, as MVTec's `ground_truth/` is."""
+    labelled = {name for entry in entries if entry.label for name in entry.file.parts[:-1]}
+    others = {name for entry in entries if not entry.label for name in entry.file.parts[:-1]} - labelled
+    if not labelled or not (masks := set(filter(MASK_FOLDER.search, others))):
+        return entries
+    progress.note(f"{listed(sorted(masks), limit=3)}: taken for masks, with no class; passed over")
+    return [entry for entry in entries if masks.isdisjoint(entry.file.parts[:-1])]
+
+
+def _note_empty_folders(source: str, layout: FolderLayout, progress: Progress) -> None:
+    """Name the folders with no images that lie among the class folders."""
+    used = {folder[: place.depth + 1] for folder, place in layout.places.items() if place.label}
     for above in sorted({folder[:-1] for folder in used}):
         home = Path(source, *above).expanduser()
         for folder in sorted(home.iterdir()) if home.is_dir() else ():
-            other = (*above, folder.name) in used or is_clutter(folder.name) or plain_split(folder.name)
-            if folder.is_dir() and not other and not next(find_images(folder), None):
+            accounted_for = (*above, folder.name) in used or is_clutter(folder.name) or plain_split(folder.name)
+            if folder.is_dir() and not accounted_for and not next(find_images(folder), None):
                 progress.note(f"{folder}: this class has no images; left out")
-
-
-def _with_readable_classes(source: str, entries: list[Entry], settings: DataSettings, known: bool) -> list[Entry]:
-    """A name in an old code page cannot be known. It is spelt as its bytes, for `data.groups` to name."""
-    labels = sorted({entry.label for entry in entries})
-    spelt = {label: quote(label, errors="surrogateescape") for label in labels if UNDECODED.search(label)}
-    grouped = {member for members in settings.groups.values() for member in members}
-    if (unnamed := [name for name in spelt.values() if name not in grouped]) and not known:
-        offers = [setting(f"groups.class{number}", json.dumps([name])) for number, name in enumerate(unnamed[:20], 1)]
-        raise UserError(
-            f"{len(unnamed)} class names in {source} are not UTF-8, so they cannot be known; unzip a zip where it was "
-            f"made, save a table as 'CSV UTF-8', or add, with your own names for class1 and so on, {' '.join(offers)}"
-        )
-    return [entry._replace(label=spelt[entry.label]) if entry.label in spelt else entry for entry in entries]
-
-
-def _with_one_spelling(entries: list[Entry], progress: Progress) -> list[Entry]:
-    """The commonest. macOS stores accents decomposed, and the same class should have one name everywhere."""
-    spellings = defaultdict(list)
-    for label, _ in sorted(Counter(entry.label for entry in entries).items(), key=lambda row: (-row[1], row[0])):
-        spellings[match_key(label)].append(label)
-    names: dict[str, str] = {}
-    for twins in spellings.values():
-        names |= dict.fromkeys(twins, printable(unicodedata.normalize("NFC", twins[0])))
-        if len(twins) > 1:
-            progress.note(f"{' and '.join(map(repr, twins))} are taken as one class")
-    return [entry._replace(label=names[entry.label]) for entry in entries]

@@ -1,125 +1,154 @@
-"""A source's files sorted out: the images, the tables that name them, and what is passed over."""
+"""Sorting a source's files into images, the tables that name them, and what is passed over."""
 
+import fnmatch
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from model.errors import UnreadableImage
-from training.data.labels.image_index import ImageIndex, bare_name
-from training.data.labels.names import WAITING, Parts, split_names
-from training.data.labels.patterns import matcher
-from training.data.labels.table_text import TABLE_SUFFIXES, Grid, read_grid
-from training.data.labels.tables import Table, match_table
+from model.errors import UnreadableImage, UserError
+from model.images.finding import MAX_DEPTH, TOO_DEEP, VIDEO_SUFFIXES, videos_note
+from model.text import counted, quoted
+from training.data.labels.image_index import ImageIndex, name_key
+from training.data.labels.names import MODEL_CHOSEN, WAITING, Parts, split_names
+from training.data.labels.table_files import TABLE_SUFFIXES, TableTooLarge, read_grid
+from training.data.labels.tables import Table, match_table, require_sound
+from training.data.masks import mask_folders
 from training.data.sources import File, MissingImage, are_copies, list_files, repeated_folders
 from training.progress import Progress
+from training.recipe import DataSettings
 
 UNREAD = {
     (".zip", ".tm", ".7z", ".rar", ".tar", ".tgz", ".tar.gz"): "an archive within the source is not read; unpack it",
     (".xlsx", ".xls", ".ods", ".parquet"): "this kind of table is not read; if it holds the labels, save it as CSV",
 }
-OTHER_SUFFIXES = TABLE_SUFFIXES + tuple(suffix for suffixes in UNREAD for suffix in suffixes)
+OTHER_SUFFIXES = (*TABLE_SUFFIXES, *VIDEO_SUFFIXES, *(suffix for suffixes in UNREAD for suffix in suffixes))
 MAX_TABLE_BYTES = 500_000_000
-# A model's answers are no labels: a competition's, and those that `predict`, `evaluate` and `audit` write.
-ANSWERS_NAME, ANSWERS_HEADER = re.compile(r"(?i)submission|^findings\b"), {"verdict", "prediction_set"}
-NAMED = 5
+# A model's answers are not labels: a competition's, and those that `predict`, `evaluate` and `audit` write.
+ANSWERS_NAME = re.compile(r"(?i)submission|^findings\b")
+ANSWERS_HEADINGS = {"verdict", "prediction_set"}
+MAX_NOTES = 5  # of one kind
 
 
-@dataclass(frozen=True)
-class Contents:
-    source: str
+@dataclass
+class Scan:
     images: list[File]  # the tables number them in this order
-    waiting: list[File]  # for a label
-    tables: list[Table]
-    split_by_table: dict[int, str]  # as in `train.csv` and `test.csv`
-    unread: list[str]  # what might have held labels or images, and why it was not read
+    waiting: list[File]  # those in `_unlabelled/`
     passed_over: list[File]
+    tables: list[Table] = field(default_factory=list)
+    split_by_table: dict[int, str] = field(default_factory=dict)  # as in `train.csv` and `test.csv`
+    unread: list[str] = field(default_factory=list)  # what might have held labels or images, and why it was not read
 
     @cached_property
     def paths(self) -> list[Parts]:
-        return [file.parts for file in self.images]
+        """List the images' paths, as though the photos that a model chose lay with the others of their class."""
+        return [tuple(part for part in file.parts if part != MODEL_CHOSEN) for file in self.images]
 
-    def missing(self, tables: Iterable[Table]) -> Iterator[File]:
-        """A stand-in for each row that has no file."""
-        there = {bare_name(file.parts[-1]) for file in (*self.waiting, *self.passed_over)}
+    def missing(self, source: str, tables: Iterable[Table]) -> Iterator[File]:
+        """Yield a stand-in for each row of these tables that has no file."""
+        present = {name_key(file.parts[-1]) for file in (*self.waiting, *self.passed_over)}
         for table in tables:
             for cell, line in table.missing:
-                if bare_name(cell) not in there:
+                if name_key(cell) not in present:
                     parts = (*table.parts[:-1], cell) if cell else table.parts
                     cause = f"listed in {table.parts[-1]}, but not there" if cell else f"line {line} names no file"
-                    yield File("/".join((self.source.rstrip("/"), *parts)), parts, MissingImage(cause))
+                    yield File("/".join((source.rstrip("/"), *parts)), parts, MissingImage(cause))
 
 
-def read_contents(source: str, exclude: Sequence[str], progress: Progress) -> Contents:
-    files, passed_over = _less_excluded(list_files(source, OTHER_SUFFIXES), exclude, progress)
-    images, waiting, others = list[File](), list[File](), []
+def scan_files(files: Sequence[File], exclude: Sequence[str], progress: Progress) -> Scan:
+    """Set apart the files that are excluded or wait for a label, without reading any."""
+    scan = Scan([], [], [])
+    for glob in exclude:
+        pattern = _glob_pattern(glob)
+        matches = [pattern.match(unicodedata.normalize("NFC", f"/{'/'.join(file.parts)}/")) for file in files]
+        scan.passed_over += [file for file, match in zip(files, matches, strict=True) if match]
+        files = [file for file, match in zip(files, matches, strict=True) if not match]
+        progress.note(f"data.exclude {quoted(glob)} passes over {counted(len(matches) - len(files), 'file')}")
     for file in files:
-        if file.parts[-1].lower().endswith(OTHER_SUFFIXES):
-            others.append(file)
-        else:
-            (images if WAITING.isdisjoint(map(str.lower, file.parts[:-1])) else waiting).append(file)
-    if repeated := set(repeated_folders(images)):
-        for folder in sorted(repeated)[:NAMED]:
-            progress.note(f"{'/'.join(folder)} holds the same files a second time; passed over")
-        images = [f for f in images if repeated.isdisjoint(f.parts[:depth] for depth in range(len(f.parts)))]
-    unread = [
-        f"{'/'.join(f.parts)}: {why}" for f in others for ends, why in UNREAD.items() if f.name.lower().endswith(ends)
-    ]
-    tables, splits, unmatched = _tables([f for f in others if f.name.lower().endswith(TABLE_SUFFIXES)], images)
-    unread += unmatched
-    for line in unread[:NAMED] + [f"{len(unread) - NAMED:,} more such files are not read"] * (len(unread) > NAMED):
-        progress.note(line)
-    return Contents(source, images, waiting, tables, splits, unread, passed_over)
+        if len(file.parts) > MAX_DEPTH:
+            raise UserError(f"{'/'.join(file.parts[:3])}/...: {TOO_DEEP}")
+        is_waiting = not WAITING.isdisjoint(map(str.lower, file.parts[:-1])) and not _is(file, OTHER_SUFFIXES)
+        (scan.waiting if is_waiting else scan.images).append(file)
+    return scan
 
 
-def _less_excluded(files: list[File], globs: Sequence[str], progress: Progress) -> tuple[list[File], list[File]]:
-    excluded: list[File] = []
-    for glob in globs:
-        kept, pattern = list[File](), matcher(glob)
-        for file in files:
-            (excluded if pattern.match(unicodedata.normalize("NFC", f"/{'/'.join(file.parts)}/")) else kept).append(
-                file
-            )
-        progress.note(f"data.exclude '{glob}' passes over {len(files) - len(kept):,} files")
-        files = kept
-    return files, excluded
-
-
-def _tables(files: Sequence[File], images: Sequence[File]) -> tuple[list[Table], dict[int, str], list[str]]:
-    """Those that name images, the splits that their own names give, and a line on each other one."""
-    files = [file for file in files if not ANSWERS_NAME.search(file.parts[-1])]
-    if not files:
-        return [], {}, []
-    index, tables, by_image, unmatched = ImageIndex([file.parts for file in images]), [], dict[int, str](), []
-    stems = {file.name: file.parts[-1].rpartition(".")[0] for file in files}
-    # A note beside each image, under its name, is no table.
-    files = [f for f in files if bare_name(stems[f.name]) not in index.by_name or f.name.lower().endswith("sv")]
-    splits = split_names({stems[file.name] for file in files})
-    for file in files:
-        split, grid = splits.get(stems[file.name], ""), _grid(file)
-        if grid.rows and ANSWERS_HEADER.issubset(grid.rows[0]):
-            continue
-        table = match_table(file.parts, grid, split, index, lambda numbers: are_copies([images[k] for k in numbers]))
-        if table and table.images:
-            tables.append(table)
-            if split in ("val", "test") and "train" in splits.values():
-                by_image |= dict.fromkeys(table.images, split)
-        elif not file.name.lower().endswith((".txt", ".json")):
-            unmatched.append(f"{'/'.join(file.parts)}: {grid.fault or 'no column names the images'}; passed over")
-    return tables, by_image, unmatched
-
-
-def _grid(file: File) -> Grid:
-    try:
-        content = file.read(MAX_TABLE_BYTES)
-    except UnreadableImage as error:
-        return Grid([], str(error))
-    if not isinstance(content, bytes) or len(content) > MAX_TABLE_BYTES:
-        return Grid([], f"the file is over the limit of {MAX_TABLE_BYTES // 10**6} MB")
-    return read_grid(content)
+def scan_source(source: str, settings: DataSettings, progress: Progress) -> Scan:
+    """List a source, read its tables, and report what is passed over."""
+    scan = scan_files(list_files(source, OTHER_SUFFIXES), settings.exclude, progress)
+    others = [file for file in scan.images if _is(file, OTHER_SUFFIXES)]
+    scan.images = [file for file in scan.images if not _is(file, OTHER_SUFFIXES)]
+    for find, why in (repeated_folders, "the same files a second time"), (mask_folders, "only masks of the photos"):
+        if folders := set(find(scan.images)):
+            _note_some([f"{'/'.join(folder)} holds {why}; passed over" for folder in sorted(folders)], progress)
+            scan.images = [f for f in scan.images if folders.isdisjoint(f.parts[:k] for k in range(len(f.parts)))]
+    scan.unread = [f"{'/'.join(f.parts)}: {why}" for f in others for ends, why in UNREAD.items() if _is(f, ends)]
+    if tables := [f for f in others if _is(f, TABLE_SUFFIXES) and not ANSWERS_NAME.search(f.parts[-1])]:
+        _read_tables(tables, scan, settings)
+    _note_some(scan.unread, progress)
+    if videos := sum(_is(file, VIDEO_SUFFIXES) for file in others):
+        progress.note(videos_note(videos))
+    return scan
 
 
 def tables_naming_images(source: str, exclude: Sequence[str] = ()) -> list[str]:
     """Return the paths, within the source, of the tables that name any of its images."""
-    return [table.name for table in read_contents(source, exclude, Progress()).tables]
+    return [table.name for table in scan_source(source, DataSettings(exclude=tuple(exclude)), Progress()).tables]
+
+
+def _read_tables(files: Sequence[File], scan: Scan, settings: DataSettings) -> None:
+    """Add to `scan` the tables that name images, the splits that their names give, and a line on each other table."""
+    index = ImageIndex([file.parts for file in scan.images], lambda ks: are_copies([scan.images[k] for k in ks]))
+    stems = {file.name: file.parts[-1].rpartition(".")[0] for file in files}
+    # A note beside each image, under the image's name, is not a table.
+    files = [file for file in files if _is(file, (".csv", ".tsv")) or not index.count_named([stems[file.name]])]
+    splits = split_names({stems[file.name] for file in files})
+    for file in files:
+        split = splits.get(stems[file.name], "")
+        text = ""
+        try:
+            grid = read_grid(text := _read_text(file))
+            if grid.rows and ANSWERS_HEADINGS.issubset(grid.rows[0]):
+                continue
+            table = match_table(file.parts, grid, split, index, settings)
+        except (UnreadableImage, UnicodeDecodeError, TableTooLarge) as error:
+            table = Table(file.parts, settings, str(error))
+        if table.images:
+            scan.tables.append(table)
+            if split in ("val", "test") and "train" in splits.values():
+                scan.split_by_table |= dict.fromkeys(table.images, split)
+            continue
+        mentions_images = index.count_named(re.findall(r'[^\s,;|"<>]+\.[a-zA-Z]\w+', text[:100_000])) > 0
+        if mentions_images and "limit" in table.fault:
+            require_sound([table])
+        if _is(file, (".json", ".xml")) and mentions_images:
+            scan.unread.append(f"{table.name}: it names images but is not read; save any labels in it as CSV")
+        elif not _is(file, (".txt", ".json", ".xml")):
+            scan.unread.append(f"{table.name}: {table.fault or 'no column names the images'}; passed over")
+
+
+def _read_text(file: File) -> str:
+    """Decode a table. Bytes that are not text are kept as they are, since most lie in columns that nothing reads."""
+    content = file.read(MAX_TABLE_BYTES)
+    if not isinstance(content, bytes) or len(content) > MAX_TABLE_BYTES:
+        raise TableTooLarge(f"the file is over the limit of {MAX_TABLE_BYTES // 10**6} MB")
+    return content.decode(json.detect_encoding(content), "surrogateescape")
+
+
+def _glob_pattern(glob: str) -> re.Pattern[str]:
+    """Compile a glob to match `/a/path/`: at its start if the glob begins with `/`, and otherwise at any name."""
+    glob = unicodedata.normalize("NFC", glob).replace("\\", "/")
+    names = glob.removeprefix("./").strip("/").removeprefix("**/")
+    return re.compile(fnmatch.translate(f"/{names}/*" if glob.startswith("/") else f"*/{names}/*"), re.IGNORECASE)
+
+
+def _is(file: File, suffixes: tuple[str, ...]) -> bool:
+    return file.parts[-1].lower().endswith(suffixes)
+
+
+def _note_some(lines: Sequence[str], progress: Progress) -> None:
+    for line in lines[:MAX_NOTES]:
+        progress.note(line)
+    if len(lines) > MAX_NOTES:
+        progress.note(f"{len(lines) - MAX_NOTES:,} more like these are passed over")

@@ -21,7 +21,8 @@ from training.data.cache import cache_folder
 from training.data.labels.names import Parts, plain_split
 
 DOWNLOADS = ("cifar10", "cifar100")
-REPEATED_SHARE, COMPARED = 0.9, 32  # of a folder's files must have namesakes, and this many are compared with theirs
+REPEATED_SHARE = 0.9  # of a folder's files that must have namesakes for it to be a repeat
+COMPARED = 32  # of those files, which are compared with their namesakes
 
 
 class MissingImage(UnreadableImage):
@@ -34,7 +35,7 @@ class File(NamedTuple):
     content: ZipMember | Pixels | UnreadableImage | None = None  # None for a file on disk, at `name`
 
     def read(self, limit: int = MAX_BYTES) -> bytes | Pixels:
-        """What it holds at this moment."""
+        """Read what the file holds at this moment."""
         if isinstance(self.content, UnreadableImage):
             raise self.content
         if self.content is None:
@@ -46,7 +47,7 @@ class File(NamedTuple):
         return read_image(self.name if self.content is None else self.read())
 
     def stamp(self) -> tuple[bytes, int] | None:
-        """Something that changes whenever the file does, and its size."""
+        """Return something that changes whenever the file does, and the file's size."""
         if isinstance(self.content, UnreadableImage):
             return None
         if not isinstance(self.content, ZipMember | None):
@@ -64,8 +65,18 @@ class File(NamedTuple):
         return repr(facts).encode(), status.st_size
 
 
+class Entry(NamedTuple):
+    """An image with what its source says about it."""
+
+    file: File
+    split: str  # train, val, test or unrelated
+    label: str  # empty where it has none
+    subject: str = ""  # a name that it shares with the other images of one thing, if the source gives any
+    fault: str = ""  # why it has no label, where there is more to say
+
+
 def list_files(source: str, also: tuple[str, ...] = ()) -> list[File]:
-    """Every image of a folder, a zip or a download, and the files that end in one of `also`."""
+    """List every image of a folder, a zip or a download, and the files that end in one of `also`."""
     if source in DOWNLOADS:
         return list(_download(source))
     path = os.path.expanduser(source)
@@ -82,11 +93,12 @@ def list_files(source: str, also: tuple[str, ...] = ()) -> list[File]:
             if not any(map(is_clutter, parts))
             and (SUFFIX.search(parts[-1]) or parts[-1].lower().endswith(also) or _holds_image(member))
         ]
-    hint = "; for a label table, give the folder that holds it and the images" * os.path.isfile(path)
+    hint = "; for a label table, give the folder that holds it and the images" if os.path.isfile(path) else ""
     raise UserError(f"'{source}' is not a folder or a zip, nor one of {', '.join(DOWNLOADS)}{hint}")
 
 
 def are_copies(files: Sequence[File]) -> bool:
+    """Say whether these files hold the same bytes."""
     try:
         first = files[0].read()
         return isinstance(first, bytes) and all(file.read() == first for file in files[1:])
@@ -95,12 +107,13 @@ def are_copies(files: Sequence[File]) -> bool:
 
 
 def repeated_folders(files: Sequence[File]) -> list[Parts]:
-    """Those that hold again what lies beside them, as `flowers/flowers/` or a `copy/` of the class folders does."""
+    """Find folders that hold again what lies beside them, as `flowers/flowers/` or a `copy/` of the classes does."""
     held: dict[Parts, dict[str, File]] = defaultdict(dict)
     for file in files:
         held[file.parts[:-1]][file.parts[-1]] = file
     folded = {tuple(map(str.casefold, folder)): names for folder, names in reversed(held.items())}
-    sizes, twins = Counter[Parts](), defaultdict[Parts, list[tuple[File, File]]](list)
+    sizes = Counter[Parts]()
+    twins = defaultdict[Parts, list[tuple[File, File]]](list)
     for folder, names in held.items():
         keys = tuple(map(str.casefold, folder))
         if (first := folded[keys]) is not names:  # `Images/` beside `images/`
@@ -121,7 +134,7 @@ def repeated_folders(files: Sequence[File]) -> list[Parts]:
 
 
 def source_name(source: str) -> str:
-    """Without the folders above it, since reports get passed around."""
+    """Name a source without the folders above it, since reports get passed around."""
     return Path(os.path.abspath(source)).name
 
 
@@ -135,7 +148,8 @@ def _holds_image(member: ZipMember) -> bool:
 def _download(name: str) -> Iterator[File]:
     from torchvision import datasets  # slow to import, and only this needs it
 
-    loader, folder = datasets.CIFAR10 if name == "cifar10" else datasets.CIFAR100, cache_folder()
+    loader = datasets.CIFAR10 if name == "cifar10" else datasets.CIFAR100
+    folder = cache_folder()
     try:
         with FileLock(folder / f"{name}.lock"):  # one process downloads while the others wait
             splits = {split: loader(folder, train=split == "train", download=True) for split in ("train", "test")}

@@ -1,16 +1,20 @@
 import json
+import re
+import shlex
 
 import pandas as pd
 import pytest
 
 from model.errors import UserError
-from tests.running import Notes
+from tests.running import Notes, recipe_with
 from training.data.entries import list_entries
 from training.recipe import DataSettings
 
-FILES = ["north/001.jpg", "north/é 2.jpg", "south/3.jpg", "south/4.jpg"]
+FILES = ["part1/001.jpg", "part1/é 2.jpg", "part2/3.jpg", "part2/4.jpg"]
+IN_CLASSES = ["north/001.jpg", "north/é 2.jpg", "south/3.jpg", "south/4.jpg"]
 LABELS = ["NA", "None", "NA", "None"]
 FRAME = pd.DataFrame({"file": FILES, "label": LABELS})
+BESIDE_CLASSES = FRAME.assign(file=IN_CLASSES)
 
 
 def entries(root, files, tables, known=(), **settings):
@@ -32,7 +36,7 @@ def naming(*cells):
 TABLES = {
     "plain.csv": FRAME.to_csv(index=False),
     "with an index.csv": FRAME.to_csv(),
-    "no header.csv": FRAME.to_csv(index=False, header=False).replace("north", "./north"),
+    "no header.csv": FRAME.to_csv(index=False, header=False).replace("part1", "./part1"),
     "deep/in/excel.CSV": FRAME.to_csv(index=False, sep=";", lineterminator="\r\n").encode("utf-8-sig"),
     "unicode.txt": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
     "hint.csv": "sep=\t\r" + FRAME.to_csv(index=False, sep="\t", lineterminator="\r"),
@@ -45,34 +49,39 @@ TABLES = {
     "lost zeros.csv": naming("1", "é 2", "3", "4"),
     "windows.csv": naming(*(f"C:\\Users\\me\\{name.upper()}".replace("/", "\\") for name in FILES)),
     "moved.csv": naming("/old/001.png", "/old/e\u0301 2.jpg", "/old/3.jpg", "/old/4.jpg"),
-    "uploads.csv": naming("/up/1/0a1b2c3d-001.jpg", "/files/?d=north/%C3%A9%202.jpg", "http://h/3.jpg?v=1", "4.jpg"),
+    "uploads.csv": naming("/up/1/0a1b2c3d-001.jpg", "/files/?d=part1/%C3%A9%202.jpg", "http://h/3.jpg?v=1", "4.jpg"),
     "one-hot.csv": pd.get_dummies(FRAME, "", "", columns=["label"], dtype=float).assign(site=list("xxyy")).to_csv(),
     "ticks.csv": "file;NA;None\n001;1,0;\né 2;0E+00;x\n3;TRUE;0\n4;0;1\nTotal;2;2",
     "numbers too.csv": FRAME.assign(label=[0, 1, 0, 1], kind=LABELS, site=list("xyyx")).to_csv(),
+    "annotations.xml": "<annotations>{}</annotations>".format(
+        "".join(f'<image name="{file}"><tag label="{label}"/></image>' for file, label in FRAME.to_numpy())
+    ),
     "masks too.csv": FRAME.assign(mask_path=FILES[::-1])[["mask_path", "file", "label"]].to_csv(),
 }
 
 
 @pytest.mark.parametrize("name", TABLES)
 def test_a_table_as_tools_save_it_gives_the_labels(tmp_path, name):
-    settings = {"label": "column2"} if name == "no header.csv" else {}
-    assert labels(tmp_path, FILES, {name: TABLES[name]}, **settings) == dict(zip(FILES, LABELS, strict=True))
+    assert labels(tmp_path, FILES, {name: TABLES[name]}) == dict(zip(FILES, LABELS, strict=True))
 
 
 @pytest.mark.parametrize(
     "table",
     [
-        FRAME[["file"]].to_csv(),
-        FRAME[["file"]].assign(width=[64, 32, 64, 32], photographer=list("xyxy"), sharp=[0.1, 0.2, 0.1, 0.2]).to_csv(),
-        FRAME.assign(label=[0, 0, 1, 1]).to_csv(),
-        FRAME.assign(verdict="confident", prediction_set=LABELS).to_csv(),
+        BESIDE_CLASSES[["file"]].to_csv(),
+        BESIDE_CLASSES[["file"]].assign(region=list("xxyy")).to_csv(),
+        BESIDE_CLASSES[["file"]]
+        .assign(width=[64, 32, 64, 32], photographer=list("xyxy"), sharp=[0.1, 0.2, 0.1, 0.2])
+        .to_csv(),
+        BESIDE_CLASSES.assign(label=[0, 0, 1, 1]).to_csv(),
+        BESIDE_CLASSES.assign(verdict="confident", prediction_set=LABELS).to_csv(),
         "id,name\n3,north\n4,south\n",
         'file,remark\n3.jpg,"unclosed\n4.jpg,a,b,c\n',
         b"\xff\xfe\0",
     ],
 )
 def test_a_table_that_gives_no_labels_leaves_them_to_the_folders(tmp_path, table):
-    assert labels(tmp_path, FILES, {"list.csv": table}) == {path: path.partition("/")[0] for path in FILES}
+    assert labels(tmp_path, IN_CLASSES, {"list.csv": table}) == {path: path.partition("/")[0] for path in IN_CLASSES}
 
 
 @pytest.mark.parametrize(
@@ -88,19 +97,115 @@ def test_days_are_no_classes_where_a_table_has_some(tmp_path, tables):
     assert list(labels(tmp_path, files, tables).values()) == list("abab")
 
 
-@pytest.mark.parametrize("table", [FRAME[:1], FRAME.assign(label="leaf"), FRAME.rename(columns={"label": "light"})])
-def test_a_column_that_may_be_about_something_else_does_not_replace_class_folders_unasked(tmp_path, table):
-    with pytest.raises(UserError, match=r"data\.label=folder \(north, south\)"):
-        labels(tmp_path, FILES, {"t.csv": table.to_csv()})
+def offers(root, files, tables):
+    """Return the labels that each choice in the refusal gives, when it is typed as it is printed."""
+    with pytest.raises(UserError) as refusal:
+        labels(root, files, tables)
+    settings = offered_settings(refusal.value)
+    return [" ".join(entry.label or "-" for entry in list_entries(str(root), data, Notes())) for data in settings]
+
+
+def offered_settings(refusal, earlier=()):
+    choices = re.findall(r"(?:--set (?:'[^']*'|data\.[\w=-]+) ?)+", str(refusal).partition(". To do without")[0])
+    return [recipe_with("quick", *earlier, *shlex.split(choice)[1::2]).data for choice in choices]
+
+
+@pytest.mark.parametrize(
+    ("table", "by_table"),
+    [
+        (BESIDE_CLASSES, "NA None NA None"),
+        (BESIDE_CLASSES[:1], "NA - - -"),
+        (BESIDE_CLASSES.assign(label="leaf"), "leaf leaf leaf leaf"),
+        (BESIDE_CLASSES.rename(columns={"label": "species"}), "NA None NA None"),
+        (BESIDE_CLASSES.assign(label=["north", "north", "south", "north"]), "north north south north"),
+        (BESIDE_CLASSES.assign(label=["south", "south", "north", "north"]), "south south north north"),
+        (BESIDE_CLASSES.assign(label=[0, 0, 1, 0]), "0 0 1 0"),
+        (BESIDE_CLASSES[:1].assign(label="south"), "south north south south"),
+    ],
+)
+def test_a_table_that_disagrees_with_class_folders_is_refused_with_both_settings(tmp_path, table, by_table):
+    assert offers(tmp_path, IN_CLASSES, {"old/t.csv": table.to_csv()}) == [by_table, "north north south south"]
 
 
 def test_where_several_things_could_be_the_label_each_is_offered(tmp_path):
-    tables = {"t.csv": pd.DataFrame({"file": FILES, "Dx Type": list("abab"), "site": list("xyyx")}).to_csv()}
-    with pytest.raises(UserError, match=r"label=dx_type \(a, b\) or .*label=site \(x, y\) or .*label=folder \(nor"):
-        labels(tmp_path, FILES, tables)
-    assert list(labels(tmp_path, FILES, tables, label="Dx Type").values()) == list("abab")
-    assert list(labels(tmp_path, FILES, tables, known=["x", "y"], label="gone").values()) == list("xyyx")
-    assert labels(tmp_path, FILES, tables, label="folder")[FILES[0]] == "north"
+    tables = {"t.csv": pd.DataFrame({"file": IN_CLASSES, "Dx Type": list("abab"), "site": list("xyyx")}).to_csv()}
+    assert offers(tmp_path, IN_CLASSES, tables) == ["a b a b", "x y y x", "north north south south"]
+    assert list(labels(tmp_path, IN_CLASSES, tables, label="Dx Type").values()) == list("abab")
+    assert list(labels(tmp_path, IN_CLASSES, tables, known=["x", "y"], label="gone").values()) == list("xyyx")
+
+
+@pytest.mark.parametrize("heading", ["label", "breed"])
+def test_two_versions_of_a_table_are_refused_with_the_setting_for_each(tmp_path, heading):
+    old = FRAME[["file"]].assign(**{heading: list("abbb")})
+    tables = {"labels.csv": FRAME.assign(label=list("abab")).to_csv(), "old [1]/labels.csv": old.to_csv()}
+    assert offers(tmp_path, FILES, tables) == ["a b a b", "a b b b"]
+
+
+NUMBERED = [f"{number}.jpg" for number in range(4)]
+SHUFFLED = pd.DataFrame({"sample": [2, 0, 3, 1], "label": list("baba")})
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        SHUFFLED,
+        SHUFFLED.set_index("sample").rename_axis(None),
+        SHUFFLED.assign(image_id=[2, 0, 3, 1], sample=[3, 2, 1, 0]),
+    ],
+)
+def test_row_numbers_name_the_images_only_where_nothing_else_does(tmp_path, table):
+    assert list(labels(tmp_path, NUMBERED, {"t.csv": table.to_csv()}).values()) == list("aabb")
+
+
+def test_two_columns_that_name_different_images_are_refused_with_data_file(tmp_path):
+    assert offers(tmp_path, NUMBERED, {"t.csv": SHUFFLED.to_csv(index_label="id")}) == ["b a b a", "a a b b"]
+    with pytest.raises(UserError, match=r"data\.file 'photo' is no column"):
+        labels(tmp_path, NUMBERED, {}, file="photo")
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells", "expected"),
+    [
+        ("label", "a,#N/A,NaN,?,unlabeled,-,NA,None,007", "a,,,,,,NA,None,007"),
+        ("label", "+,-,?,nan", "+,-,?,"),
+        ("label", "haze,water,haze water,clear water,dry land", "haze,water,,,dry land"),
+        ("label", "fox,red fox,arctic fox", "fox,red fox,arctic fox"),
+        ("tags", "cloudy,haze primary,clear primary,cloudy", "cloudy,,,cloudy"),
+        ("label", "['a'],['a'; 'b'],[],1.0", "a,,,1"),
+    ],
+)
+def test_placeholders_and_lists_are_no_classes(tmp_path, heading, cells, expected):
+    cells = [cell.replace(";", ",") for cell in cells.split(",")]
+    files = [f"{number}.png" for number in range(len(cells))]
+    tables = {"t.csv": pd.DataFrame({"file": files, heading: cells}).to_csv()}
+    assert list(labels(tmp_path, files, tables, label=heading).values()) == expected.split(",")
+
+
+def test_a_class_with_a_placeholders_name_is_kept_by_the_setting_that_is_offered(tmp_path):
+    tables = {"t.csv": FRAME.assign(label=["nan", "roti"] * 2).to_csv()}
+    assert 'data.groups.NAME=["nan"]' in entries(tmp_path, FILES, tables)[FILES[0]].fault
+    assert labels(tmp_path, FILES, tables, groups={"naan": ["nan"]})[FILES[0]] == "nan"
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "".join(f'{{"file": "1.png", "label": "a", "key{number}": 1}}\n' for number in range(20_000)),
+        "file,label\n1.png,a" + "," * 3000,
+        f"file,label\n2.png,b\n{'a/' * 60_000}1.png,a",
+        f"file,label\n2.png,b\n1.png,[{'-' * 20_000}1]",
+    ],
+    ids=["keys", "columns", "path", "label"],
+)
+def test_a_table_past_a_limit_is_refused(tmp_path, table):
+    with pytest.raises(UserError, match="over the limit"):
+        labels(tmp_path, ["1.png", "2.png"], {"t.txt": table})
+
+
+def test_annotations_that_cannot_be_read_are_named(tmp_path):
+    boxes = f'<annotations><image name="{FILES[0]}"><box label="a"/></image></annotations>'
+    with pytest.raises(UserError, match=r"annotations\.xml: it names images but is not read"):
+        labels(tmp_path, FILES, {"annotations.xml": boxes})
 
 
 @pytest.mark.parametrize(
@@ -109,10 +214,10 @@ def test_where_several_things_could_be_the_label_each_is_offered(tmp_path):
         ("file_name,label\n1.png,é".encode("cp1252"), "not UTF-8.*'CSV UTF-8'"),
         ("file_name,label\n1.png,", "gives no file a label"),
         ("file_name,label\n9.png,a", "no column names the images"),
-        ("file_name,label,label\n1.png,a,b", "two columns are named label"),
+        ("file_name,label,label\n1.png,a,b", "two columns are named 'label'"),
         ("file_name,label\n1.png,a,b", "line 2: more cells"),
         ('file_name,label\n1.png,"a\n2.png,b', "not valid CSV"),
-        ("id,label\n1,a\n2,b", r"line 3: '2' could be 2.jpg, 2.png.*data.exclude=\[\"\*.png\"\]"),
+        ("id,label\n1,a\n2,b", r"line 3: '2' could be 2.jpg or 2.png.*data.exclude=\[\"\*.png\"\]"),
     ],
 )
 def test_a_faulty_table_is_refused_with_its_fault(tmp_path, content, cause):
@@ -153,20 +258,21 @@ def test_a_table_of_the_test_images_joins_class_folders(tmp_path):
 
 def test_rows_with_several_labels_or_no_file_are_named(tmp_path):
     table = "file,label\nx/1.png,a\nx/2.png,b\nx/3.png,a|b\nx/4.png,a\nx/4.png,b\nx/5.png,a\n,b"
-    found = entries(tmp_path, ["x/1.png", "x/2.png", "x/3.png", "x/4.png", "y/5.png"], {"t.csv": table})
+    found = entries(tmp_path, ["x/1.png", "x/2.png", "x/3.png", "x/4.png", "y/5.png"], {"t.csv": table}, label="label")
     assert {path: entry.label for path, entry in found.items() if entry.label} == {"x/1.png": "a", "x/2.png": "b"}
     assert all("several labels" in found[f"x/{number}.png"].fault for number in (3, 4))
     assert str(found["x/5.png"].file.content) == "listed in t.csv, but not there"
     assert str(found["t.csv"].file.content) == "line 8 names no file"
 
 
-def test_subjects_come_from_the_broadest_column_of_any_table(tmp_path):
-    facts = FRAME[["file"]].assign(lesion_id=list("wxyz"), PatientID=["07", "07", "NA", "7"], ward=list("aabb"))
+def test_subjects_from_every_column_and_the_setting_are_merged(tmp_path):
+    facts = FRAME[["file"]].assign(lesion_id=list("wxxz"), PatientID=["07", "07", "", "7"], ward=list("abcc"))
     tables = {"truth.csv": FRAME.assign(group=LABELS).to_csv(), "facts.csv": facts.to_csv()}
 
     def subjects(**settings):
-        return [entry.subject for entry in entries(tmp_path, FILES, tables, **settings).values()]
+        names = [entry.subject for entry in entries(tmp_path, FILES, tables, **settings).values()]
+        return [names.index(name) if name else None for name in names]
 
-    assert subjects() == ["patient_id 07", "patient_id 07", "lesion_id y", "patient_id 7"]
-    assert subjects(subject="ward") == ["ward a", "ward a", "ward b", "ward b"]
-    assert subjects(subject="none") == [""] * 4
+    assert subjects() == [0, 0, 0, 3]
+    assert subjects(subject="ward") == [0, 0, 0, 0]
+    assert subjects(subject="none") == [None] * 4

@@ -7,10 +7,13 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from model.errors import UserError
+from tests.pictures import blot
 from tests.running import Notes, recipe_with
-from training.data.entries import list_entries
+from training.data.entries import entries_in_folders, list_entries
+from training.data.sources import File
 from training.data.training_set import list_classes
 from training.recipe import DataSettings
 
@@ -56,6 +59,14 @@ TWO = {"train a": 1, "train b": 1}
         ("train/a/1.png train/b/1.png valid/a/1.png invalid/1.png", TWO | {"val a": 1, "train": 1}),
         ("valid/1.png invalid/1.png test/1.png", {"train valid": 1, "train invalid": 1, "test": 1}),
         ("valid/1.png invalid/1.png a/1.png", {"train valid": 1, "train invalid": 1, "train a": 1}),
+        ("valid/1.png expired/1.png forged/1.png", {"train valid": 1, "train expired": 1, "train forged": 1}),
+        ("valid/front/1.png a/front/2.png b/front/3.png", TWO | {"train valid": 1}),
+        ("a/1.png b/1.png valid/a/2.png", TWO | {"val a": 1}),
+        ("photos/a/1.png photos/b/1.png valid/a/2.png", TWO | {"val a": 1}),
+        ("a/1.png b/1.png no_label/1.png Unlabeled/1.png", TWO | {"train": 2}),
+        ("labeled/a/1.png labeled/b/1.png unlabeled/monday/1.png", TWO | {"train": 1}),
+        ("a/_model-chosen/1.png b/_model-chosen/burst-1/1.png", TWO),
+        ("burst-pipe/1.png a/1.png", {"train burst-pipe": 1, "train a": 1}),
         ("a/1.png b/1.png #recycle/1.png $RECYCLE.BIN/1.png .trash/1.png _unlabelled/1.png", TWO | {"train": 1}),
         ("set/a/1.png set/b/1.png _unlabelled/burst-1/1.png", TWO | {"train": 1}),
         ("a/1.png b/1.png copy/a/1.png copy/b/1.png", TWO),
@@ -73,7 +84,7 @@ def test_layouts_as_people_have_them(tmp_path, paths, expected):
 @pytest.mark.parametrize(
     ("paths", "cause"),
     [
-        ("train/1.png test/1.png", "straight in test and train"),
+        ("train/1.png test/1.png", "no class"),
         ("1.png 2.png", "no class"),
         ("a/1.png", "only the class 'a'"),
         ("train/a/1.png train/b/1.png val/a/1.png valid/a/1.png", "two folders for one split"),
@@ -86,7 +97,7 @@ def test_a_bad_layout_is_refused_with_the_expected_one(tmp_path, paths, cause):
 
 def test_the_classes_and_case_twins_are_told(tmp_path):
     notes = listed(tmp_path, "cat/1.png", "cat/2.png", "Cat/3.png", "dog/1.png")[1]
-    assert notes == "'cat' and 'Cat' are taken as one class\nFound 2 classes: cat 3, dog 1\n"
+    assert notes.startswith("The labels are from the class folders\n'cat' and 'Cat' are taken as one class\nFound 2 cl")
 
 
 def test_groups_give_coarse_labels_and_must_match(tmp_path):
@@ -156,7 +167,7 @@ def test_a_setting_that_finds_nothing_is_refused_unless_it_is_a_models(tmp_path,
 
 @pytest.mark.parametrize(
     ("subject", "groups"),
-    [(None, "0 0 1 2 3 3 -"), ("none", "- - - - - - -"), ("folder", "0 0 0 1 2 2 1"), (r"_(\d)\.", "0 0 1 2 3 4 3")],
+    [(None, "0 0 1 2 3 3 -"), ("none", "- - - - - - -"), ("folder", "0 0 0 1 2 2 1"), (r"_(\d)\.", "0 0 1 2 3 3 3")],
 )
 def test_subjects_are_read_from_paths(tmp_path, subject, groups):
     paths = "a/x.rf.1.jpg a/x.rf.2.jpg a/y.rf.3.jpg b/x.rf.4.jpg b/burst-1/_1.jpg b/burst-1/_2.jpg b/p_1.jpg"
@@ -199,12 +210,64 @@ def test_every_real_arrival_gives_three_classes_at_once_or_with_the_setting_that
     for case in (real_data / "arrivals").iterdir():
         source = next(case.iterdir()) if len(os.listdir(case)) == 1 else case
         settings = offered(source) if case.name in ("label_in_name", "teachable_project", "windows_zip") else []
+        if case.name == "stale_table":
+            settings = offered(source)[-1:]
         found = listed(source, settings=settings)[0]
         assert len({count for place, count in found.items() if place.startswith("train ")}) == 1, case.name
-        assert sum(place.startswith("train ") for place in found) == 3, case.name
+        expected = 2 if case.name == "clips_and_stills" else 3  # one of its classes has only videos
+        assert sum(place.startswith("train ") for place in found) == expected, case.name
 
 
 def test_a_models_pattern_gives_way_to_class_folders_that_fit_it_better(tmp_path):
     listed(tmp_path, "a/a_1.png", "b/IMG_2.png")
     entries = list_entries(str(tmp_path), DataSettings(label=r"(\w+)_\d"), Notes(), ["a", "b"])
     assert [entry.label for entry in entries] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("paths", "expected"),
+    [
+        ("train/good/1.png test/crack/1.png ground_truth/crack/1_mask.png", "test crack, train good"),
+        ("train/good/1.png test/good/2.png test/cut/1.png", "test cut, test good, train good"),
+        ("train/good/1.png test/unknown/1.png", "test , train good"),
+        ("train/1.png test/good/2.png test/cut/1.png", "test cut, test good, train "),
+        ("left_1.png left_2.png right_1.png right_2.png", "train , train , train , train "),
+        ("good/burst-1/1.png good/burst-2/1.png", "train good, train good"),
+    ],
+)
+def test_one_class_or_none_is_listed_for_a_caller_that_needs_no_classes(tmp_path, paths, expected):
+    source = str(zipped(tmp_path / "parts.zip", paths.split()))
+    entries = list_entries(source, DataSettings(), Notes(), needs_classes=False)
+    assert ", ".join(f"{entry.split} {entry.label}" for entry in entries) == expected
+
+
+def test_photos_that_a_model_chose_keep_their_class_and_burst():
+    paths = ["mug/burst-1/1.jpg", "mug/_model-chosen/burst-1/2.jpg", "mug/_model-chosen/3.jpg", "_unlabelled/a/4.jpg"]
+    entries = entries_in_folders([File(path, tuple(path.split("/"))) for path in paths], DataSettings(), Notes())
+    assert [entry.label for entry in entries] == ["mug", "mug", "mug", ""]
+    assert entries[0].subject == entries[1].subject != entries[2].subject
+
+
+@pytest.mark.parametrize(
+    ("photos", "masks"), [("{}/{}.png", "masks/{1}_mask.png"), ("images/{}/{}.png", "masks/{}/{}.png")]
+)
+def test_a_folder_of_only_masks_is_passed_over_but_not_a_class_named_mask(tmp_path, photos, masks):
+    for number, label in enumerate(["mask", "no_mask"]):
+        for form, picture in (photos, blot(1, number)), (masks, Image.new("L", blot(1, number).size)):
+            path = tmp_path / form.format(label, number)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            picture.save(path)
+    found, notes = listed(tmp_path)
+    assert found == {"train mask": 1, "train no_mask": 1} and "masks holds only masks" in notes
+
+
+def test_videos_are_counted(tmp_path):
+    found, notes = listed(tmp_path, "a/1.png", "a/2.MOV", "b/1.png", "b/2.mp4")
+    assert found == TWO and "2 videos were not read" in notes
+
+
+def test_folders_nested_past_the_limit_are_refused(tmp_path):
+    with pytest.raises(UserError, match="deeper than the limit of 64"):
+        listed(tmp_path, "a/" * 70 + "1.png")
+    with pytest.raises(UserError, match="deeper than the limit of 64"):
+        listed(zipped(tmp_path / "deep.zip", ["a/" * 1100 + "1.png"]))

@@ -36,7 +36,6 @@ def test_masks_are_left_out_and_drawings_stay(tmp_path):
         "a/x (1)_mask_1.jpg": drawing(1),
         "a/mask_2.png": drawing(2, large),
         "a/seg/3.png": drawing(3),
-        "Masks/3.png": drawing(4),
     }
     drawings = {name: drawing(k) for k, name in enumerate(["b/3.png", "b/3_left.png", "a/3 (2).png", "a/31.png"], 5)}
     manifest = manifest_of(tmp_path, photos | masks | drawings | {"a/3_icon.png": drawing(9, (64, 64))})

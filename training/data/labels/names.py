@@ -1,10 +1,11 @@
 """What the names of classes, folders, tables and columns say."""
 
+import json
 import re
 import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 Parts = tuple[str, ...]  # a file's folders and its own name, within the source
 
@@ -18,45 +19,59 @@ FILLER_WORDS = frozenset({"set", "data", "dataset", "images", "imgs", "photos"})
 BURST = "burst-"  # begins the name of a folder of one subject's photos
 WAITING = frozenset({"_unlabelled", "_unlabeled"})  # folders of photos that wait for a label
 MODEL_CHOSEN = "_model-chosen"  # a folder, within a class, of photos that a model picked for labelling
-LISTED = 8
+# `NA`, `None` and `unknown` are not here, because they are often real classes.
+PLACEHOLDER = re.compile(r"(un|not[ -]?)label+ed|no[ -]?labels?|nan|null|n/a|<na>|#n/a|#[a-z/0]+[!?]|\?+|-+")
+STORAGE_FOLDER = re.compile(
+    r"images?|imgs?|photos|data|(mon|tues|wednes|thurs|fri|satur|sun)day|20\d\d\W?\d\d\W?\d\d"
+    r"|(.*\b)?(part|batch|chunk|shard|images?|img|data|folder|upload|session|shoot|day|patient|subject|case)\W*\d+"
+)
 
 
 def match_key(name: str) -> str:
-    """Names match whatever their case, and with spaces or underscores."""
+    """Normalise a name, so that names match whatever their case, and with spaces or underscores."""
     return unicodedata.normalize("NFC", name).casefold().replace("_", " ").strip()
 
 
 def words(name: str) -> list[str]:
+    """Split a name such as `imageID_2` into its words, in lower case."""
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
+def is_placeholder(name: str) -> bool:
+    """Say whether a cell or a folder, such as `#N/A` or `no_label`, stands for a missing label."""
+    return bool(PLACEHOLDER.fullmatch(match_key(name)))
+
+
+def is_storage(folder: str) -> bool:
+    """Say whether a folder's name, such as `part_1` or `monday`, only says where images were put."""
+    return bool(STORAGE_FOLDER.fullmatch(match_key(folder)))
+
+
 def plain_split(name: str) -> str:
-    """The split that a name such as `Test`, `val_images` or `test1` is, or nothing for one such as `test tube`."""
+    """Return the split that a name such as `Test`, `val_images` or `test1` means, or "" for one such as `test tube`."""
     name = unicodedata.normalize("NFKC", name)
     said = " ".join(word for word in words(name) if word not in FILLER_WORDS) if name.isascii() else ""
-    return next((kind for kind, pattern in SPLIT_WORDS.items() if re.fullmatch(pattern, said)), "")
+    return next((split for split, pattern in SPLIT_WORDS.items() if re.fullmatch(pattern, said)), "")
 
 
 def split_names(names: Collection[str]) -> dict[str, str]:
-    """Those that are splits, and which. One `train` among other names is a class."""
+    """Map those of these sibling names that are splits to their split. One `train` among other names is a class."""
     found = {}
     for name in names:
         said = words(name)
-        for kind, pattern in SPLIT_WORDS.items():
+        for split, pattern in SPLIT_WORDS.items():
             if len(rest := [word for word in said if not re.fullmatch(pattern, word)]) < len(said):
-                found[name] = kind, tuple(rest)
+                found[name] = split, tuple(rest)
     if len(found) == len(names) == 1:
-        return {name: kind for name, (kind, rest) in found.items() if not rest and kind != "unlabelled"}
+        return {name: split for name, (split, rest) in found.items() if not rest and split != "unlabelled"}
     # Among other names, splits are named alike: `seg_train` and `seg_test`, but not `bullet train` and `test tube`.
     alike = Counter(rest for _, rest in set(found.values()))
-    splits = {name: kind for name, (kind, rest) in found.items() if len(found) == len(names) or alike[rest] > 1}
+    splits = {name: split for name, (split, rest) in found.items() if len(found) == len(names) or alike[rest] > 1}
     return splits if len(set(splits.values())) > 1 else {}
 
 
-def listed(names: Collection[str], most: int = LISTED) -> str:
-    return ", ".join([*list(names)[:most], *[f"and {len(names) - most:,} more"] * (len(names) > most)])
-
-
-def setting(key: str, value: str) -> str:
-    """As it is to be typed."""
-    return f"--set {shlex.quote(f'data.{key}={value}')}"
+def setting(key: str, value: str | Sequence[str]) -> str:
+    """Write a `data` setting as it is to be typed in a shell."""
+    is_bare_word = isinstance(value, str) and not re.match(r"[-+]?\d|(true|false|inf|nan)$", value)
+    text = value if is_bare_word else json.dumps(value, ensure_ascii=False)
+    return f"--set {shlex.quote(f'data.{key}={text}')}"

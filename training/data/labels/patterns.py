@@ -1,63 +1,54 @@
-"""Labels and subjects that are read from an image's path."""
+"""Labels and subjects that a regular expression reads from an image's path."""
 
-import fnmatch
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
 from model.errors import UserError
-from training.data.labels.names import BURST, Parts, listed, setting
+from model.text import listed, quoted
+from training.data.labels.names import Parts, setting
 
-# The name before a number, as in `cat.0.jpg`, `Class 1-!-0.jpg` and `cat0.jpg`; the first word of a name; and the last.
 USUAL_PATTERNS = (
-    r"([^/]+?)[-_. !(]+\d+\)?\.\w+$",
-    r"([^/\d]+)\d+\.\w+$",
-    r"([^/_. -]+)[-_. ][^/]*$",
-    r"([^/_. -]+)\.\w+$",
+    r"([^/]+?)[-_. !(]+\d+\)?\.\w+$",  # cat.0.jpg, Class 1-!-0.jpg
+    r"([^/\d]+)\d+\.\w+$",  # cat0.jpg
+    r"([^/_. -]+)[-_. ][^/]*$",  # the first word of a name
+    r"([^/_. -]+)\.\w+$",  # the last
 )
-HOLDER = r"([^/]+)/[^/]+$"
+INNERMOST_FOLDER = r"([^/]+)/[^/]+$"
 
 
-def read_from_paths(key: str, pattern: str, paths: Sequence[Parts], headings: Sequence[str] = ()) -> dict[int, str]:
-    """The pattern's group, for each path that it is found in. Raises `UserError` if that is none."""
-    columns = f"no column of a label table (there are {listed(headings, 20)})" if headings else "no table's column"
+def read_from_paths(
+    key: str, pattern: str, paths: Sequence[Parts], headings: Sequence[str], must_fit: bool
+) -> dict[int, str]:
+    """Return the pattern's group for each path that it is found in. With `must_fit`, refuse one that finds nothing."""
+    found: dict[int, str] = {}
     try:
-        expression = re.compile(pattern)
+        found = _groups(expression := re.compile(pattern), paths)
+        fault = f"and is not found in paths such as {'/'.join(paths[0])}" if paths else ""
+        if not expression.groups:
+            fault = "nor a regular expression with a (group)"
     except re.error as error:
-        raise UserError(f"data.{key} '{pattern}' is {columns}, nor a regular expression ({error})") from error
-    if not expression.groups:
-        raise UserError(f"data.{key} '{pattern}' is {columns}, nor a regular expression with a (group)")
-    if not (found := _groups(expression, paths)) and paths:
-        raise UserError(f"data.{key} '{pattern}' is {columns}, and is not found in paths such as {'/'.join(paths[0])}")
+        fault = f"nor a regular expression ({error})"
+    if fault and must_fit and not found:
+        columns = f" (there are {listed(map(quoted, headings), limit=20)})" if headings else ""
+        raise UserError(f"data.{key} {quoted(pattern)} is no column of a label table{columns}, {fault}")
     return found
 
 
-def offered_pattern(paths: Sequence[Parts], in_parts: bool) -> str:
-    """The setting that takes classes from these files' names, or from the folders in each part, if they hold any."""
-    inner = Counter(folder[-1] for folder in {parts[:-1] for parts in paths} if len(folder) > 1)
-    if in_parts and len(inner) > 1 and inner.total() >= 1.5 * len(inner):
-        return f"if the folders in them are the classes ({listed(sorted(inner))}), add {setting('label', HOLDER)}"
+def offered_pattern(paths: Sequence[Parts], in_storage: bool) -> str:
+    """Offer the setting that takes classes from the folders within storage folders, or from the files' names."""
+    counts = Counter(folder[-1] for folder in {parts[:-1] for parts in paths} if len(folder) > 1)
+    if in_storage and len(counts) > 1 and counts.total() >= 1.5 * len(counts):
+        classes = listed(map(quoted, sorted(counts)))
+        return f"if the folders in them are the classes ({classes}), add {setting('label', INNERMOST_FOLDER)}"
     for pattern in USUAL_PATTERNS:
         counts = Counter(_groups(re.compile(pattern), paths).values())
         worded = all(any(map(str.isalpha, name)) for name in counts)
         if worded and 1 < len(counts) <= counts.total() / 2 and counts.total() > len(paths) / 2:
-            return f"if the file names give the classes ({listed(sorted(counts))}), add {setting('label', pattern)}"
+            classes = listed(map(quoted, sorted(counts)))
+            return f"if the file names give the classes ({classes}), add {setting('label', pattern)}"
     return ""
-
-
-def subject_in_path(parts: Parts, label: str) -> str:
-    """What Roboflow made several versions of, or a burst of the camera."""
-    original, versioned, _ = parts[-1].rpartition(".rf.")
-    if versioned:
-        return f"{label}/{original}"  # two classes may each have had a `1.jpg`
-    return "/".join(parts[:-1]) if len(parts) > 2 and parts[-2].startswith(BURST) else ""
-
-
-def matcher(glob: str) -> re.Pattern[str]:
-    """For `/a/path/` in which `glob` matches a name, or several in a row."""
-    pattern = unicodedata.normalize("NFC", glob).replace("\\", "/").removeprefix("./").strip("/").removeprefix("**/")
-    return re.compile(fnmatch.translate(f"*/{pattern}/*"), re.IGNORECASE)
 
 
 def _groups(expression: re.Pattern[str], paths: Sequence[Parts]) -> dict[int, str]:

@@ -1,40 +1,67 @@
-"""A table's rows, each matched to the image that it names."""
+"""Finding a table's headings and its column of files, and matching each row to its image."""
 
-import json
-import math
+import glob
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import compress
 
+from model.errors import UserError
 from model.images.file_formats import SUFFIX
-from training.data.labels.image_index import ImageIndex, bare_name
-from training.data.labels.names import Parts, listed, match_key, plain_split, setting, words
-from training.data.labels.table_text import Grid
+from model.text import listed, quoted
+from training.data.labels.cells import ONE_HOT, one_hot_column
+from training.data.labels.image_index import ImageIndex
+from training.data.labels.names import Parts, match_key, setting, words
+from training.data.labels.table_files import SEVERAL, Grid
+from training.recipe import DataSettings
 
-FILE_WORDS = frozenset({"file", "filename", "filepath", "path", "image", "img", "photo", "url", "name", "id"})
+FILE_WORDS = frozenset({"file", "filename", "filepath", "path", "image", "img", "photo", "url"})
 LABEL_WORDS = frozenset({"label", "labels", "class", "classes", "classname", "target", "choice", "choices"})
-ONE_HOT = "one-hot"  # the column that stands for all of those
-MARKS = {"": 0, "false": 0, "no": 0, "true": 1, "yes": 1, "x": 1}
-MIN_ONE_HOT = 0.7  # the share of rows with exactly one mark, below which the columns are separate facts
+MAX_CELL_LENGTH = 4_096  # of a file's name or a label
 
 
-@dataclass
+@dataclass(eq=False)
 class Table:
     parts: Parts
-    fault: str  # it matters only if the table gives the labels
-    images: list[int] = field(default_factory=list)  # a row's image, for the rows that have one
-    columns: dict[str, list[str]] = field(default_factory=dict)  # their cells, under each other heading
-    missing: list[tuple[str, int]] = field(default_factory=list)  # the other rows' cells and lines
+    settings: DataSettings
+    fault: str = ""  # it matters only if the table is used
+    file_heading: str = ""
+    images: set[int] = field(default_factory=set)  # the numbers of those that it names
+    columns: dict[str, dict[int, str]] = field(default_factory=dict)  # under each heading, the filled cells by image
+    missing: list[tuple[str, int]] = field(default_factory=list)  # the file cell and line of each row with no image
 
     @property
     def name(self) -> str:
         return "/".join(self.parts)
 
+    def has(self, heading: str) -> bool:
+        return bool(self.columns.get(heading))
+
+    def excluded(self, *others: "Table") -> str:
+        """Write the setting that passes over this table and any `others`."""
+        return setting("exclude", [*self.settings.exclude, *(f"/{glob.escape(t.name)}" for t in (self, *others))])
+
+
+def require_sound(tables: Iterable[Table]) -> None:
+    """Refuse the first of these tables that has a fault."""
+    if table := next((table for table in tables if table.fault), None):
+        raise UserError(f"{table.name}, {table.fault}. To do without this table, add {table.excluded()}")
+
+
+def headings_of(tables: Iterable[Table]) -> list[str]:
+    """List the tables' headings, with the one-hot column last."""
+    return sorted(dict.fromkeys(heading for table in tables for heading in table.columns), key=ONE_HOT.__eq__)
+
+
+def cells_under(heading: str, tables: Iterable[Table]) -> Iterator[tuple[int, str]]:
+    """Yield each value of a column with its image's number."""
+    for table in tables:
+        for image, cell in table.columns.get(heading, {}).items():
+            yield from ((image, value) for value in cell.split(SEVERAL))
+
 
 def heading_key(heading: str) -> str:
+    """Normalise a heading, so that `PatientID` and `patient id` are both `patient_id`."""
     return re.sub(r"\s+", "_", match_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)))
 
 
@@ -43,123 +70,103 @@ def is_label_heading(heading: str) -> bool:
     return bool(said) and said <= LABEL_WORDS
 
 
-def match_table(
-    parts: Parts, grid: Grid, split: str, index: ImageIndex, are_copies: Callable[[Sequence[int]], bool]
-) -> Table | None:
-    """None if no column names the images. `split` is the one that the table's own name says, if any."""
-    if not (found := _file_column(grid.rows, index)):
-        return None
-    column, first = found
-    header, start = _header(grid.rows, column, first)
-    table, home = Table(parts, grid.fault), parts[:-1]
-    rows = [(line, row) for line, row in enumerate(grid.rows[start:], start + 1) if any(row) and row != header]
-    cells = [row[column] if column < len(row) else "" for _, row in rows]
-    matches = _matches(cells, home, index)
-    kept = []
-    for (line, row), cell, match in zip(rows, cells, matches, strict=True):
-        if any(row[len(header) :]):
-            table.fault = table.fault or f"line {line}: more cells than columns; quote a cell that holds the delimiter"
-        if len(match) > 1:
-            name = re.split(r"[/\\]", cell)[-1]
-            others = [hint for other in row for hint in (plain_split(other), match_key(other))]
-            hints = [*map(match_key, home), name, posixpath.splitext(name)[1], split, *others, "train"]
-            match = index.narrowed(match, hints)
-        if len(match) > 1 and not table.fault and not are_copies(match):
-            paths = ["/".join(index.paths[number]) for number in match[:2]]
-            example = setting("exclude", json.dumps([_unlike(*(index.paths[number] for number in match[:2]))]))
-            table.fault = f"line {line}: '{cell}' could be {listed(paths)}; give whole paths, or add {example}"
+def match_table(parts: Parts, grid: Grid, split: str, index: ImageIndex, settings: DataSettings) -> Table:
+    """Match a table's rows to images. `split` is the one that the table's own name says, if any."""
+    table = Table(parts, settings, grid.fault)
+    counts = [index.count_named(cells) for cells in zip(*grid.rows, strict=True)]
+    if not any(counts):
+        return table
+    header, start = _header(grid.rows, counts.index(max(counts)), index)
+    lines = {line: row for line, row in enumerate(grid.rows[start:], start + 1) if any(row) and row != header}
+    rows = list(lines.values())
+    names = [heading_key(heading) or f"column{place}" for place, heading in enumerate(header, 1)]
+    wanted = [place for place, name in enumerate(names) if name == heading_key(settings.file or "")]
+    matches = {k: index.match(rows, k, parts[:-1], split) for k in wanted or _file_columns(header, rows, counts, index)}
+    if not matches:
+        return table
+    # A column of whole paths may tell namesakes apart where one of bare names cannot.
+    column = max(matches, key=lambda k: len({match[0] for match in matches[k] if len(match) == 1}))
+    table.file_heading = names[column]
+    if any(
+        a and b and a[0] not in b for other in matches.values() for a, b in zip(matches[column], other, strict=True)
+    ):
+        options = listed((setting("file", names[place]) for place in matches), "or")
+        table.fault = table.fault or f"more than one column could name the images; add {options}"
+    width = max(place for place, heading in enumerate(header, 1) if heading or place == column + 1)
+    columns: dict[int, dict[int, str]] = {place: {} for place in range(width) if header[place] and place != column}
+    for (line, row), match in zip(lines.items(), matches[column], strict=True):
+        if not table.fault and (fault := _row_fault(row, column, width, [index.paths[k] for k in match])):
+            table.fault = f"line {line}: {fault}"
         if match:
-            table.images.append(match[0])
-            kept.append(row)
-        elif (
-            not cell or SUFFIX.search(cell) or (sum(map(bool, row)) > 1 and cell.lower() != "total")
-        ):  # the rest are footers
-            table.missing.append((cell, line))
-    for place, heading in enumerate(header):
-        if place != column and heading:
-            values = [row[place] if place < len(row) else "" for row in kept]
-            if table.columns.setdefault(heading, values) != values:
-                table.fault = table.fault or f"two columns are named {heading}"
-    table.columns = {heading_key(heading): cells for heading, cells in _with_one_hot(table.columns).items()}
+            table.images.add(image := match[0])
+            for place, cells in columns.items():
+                if row[place] and cells.setdefault(image, row[place]) != row[place]:
+                    cells[image] = SEVERAL.join(dict.fromkeys([*cells[image].split(SEVERAL), row[place]]))
+        elif not _is_footer(row, row[column]):
+            table.missing.append((row[column], line))
+    for place, cells in columns.items():
+        if table.columns.setdefault(names[place], cells) != cells:
+            table.fault = table.fault or f"two columns are named {quoted(header[place])}"
+    flags = {header[place]: cells for place, cells in columns.items() if not is_label_heading(header[place])}
+    if one_hot := one_hot_column(flags, table.images):
+        table.columns[ONE_HOT] = one_hot
     return table
 
 
-def _matches(cells: Sequence[str], home: Parts, index: ImageIndex) -> list[list[int]]:
-    """A row whose file is gone must not take a namesake from another folder."""
-    matches = [index.firmly(cell, home) if cell else [] for cell in cells]
-    if any(re.search(r"[/\\]", cell) for cell, match in zip(cells, matches, strict=True) if match):
-        return matches
-    taken = {match[0] for match in matches if match}
-    for place, cell in enumerate(cells):
-        if cell and not matches[place] and (match := index.loosely(cell)) and match[0] not in taken:
-            matches[place] = match
-    at_home = [len(match) == 1 and index.paths[match[0]][: len(home)] == home for match in matches]
-    if home and 2 * sum(at_home) > len(cells):
-        return [match if inside or len(match) > 1 else [] for match, inside in zip(matches, at_home, strict=True)]
-    return matches
-
-
-def _file_column(rows: Sequence[Sequence[str]], index: ImageIndex) -> tuple[int, int] | None:
-    """The column that names the most images, and its first row that does. Small numbers may do so by chance."""
-    ranked = []
-    for column in range(max(map(len, rows), default=0)):
-        cells = dict.fromkeys(row[column] for row in rows if column < len(row) and row[column])
-        if named := [cell for cell in cells if bare_name(cell) in index.by_name]:
-            first = next(place for place, row in enumerate(rows) if column < len(row) and row[column] == named[0])
-            said = {word for row in rows[: min(first, 10)] if column < len(row) for word in words(row[column])}
-            typed = bool(SUFFIX.search(named[-1]))
-            if typed or (2 * len(named) >= min(len(cells), len(index.paths)) and 20 * len(cells) > len(rows)):
-                plain = len(said & FILE_WORDS - {"id", "name"}), bool(said & FILE_WORDS)
-                ranked.append((typed, "mask" not in said, not said & LABEL_WORDS, plain, len(named), -column, first))
-    if not ranked:
-        return None
-    # A heading decides only among the columns that name about as many images as any.
-    most = max(rank[4] for rank in ranked)
-    *_, column, first = max(rank for rank in ranked if rank[0] or 2 * rank[4] > most)
-    return -column, first
-
-
-def _header(rows: Sequence[list[str]], column: int, first: int) -> tuple[list[str], int]:
-    """The headings, and the place of the row after them. There may be a title above them, or none at all."""
-    filled = sum(map(bool, rows[first]))
-    needed = max(min(2, filled), filled - 1)  # pandas gives its index no heading
-    above = {place: row[column] for place, row in enumerate(rows[: min(first, 20)]) if column < len(row)}
-    above = {k: cell for k, cell in above.items() if sum(map(bool, rows[k])) >= needed and not SUFFIX.search(cell)}
+def _header(rows: Sequence[list[str]], column: int, index: ImageIndex) -> tuple[list[str], int]:
+    """Return the headings and the place of the row after them. There may be a title above them, or none at all."""
+    first = next(place for place, row in enumerate(rows) if index.count_named([row[column]]))
+    filled = sum(map(bool, rows[first][1:]))  # pandas gives its index, in the first column, no heading
+    above = [
+        place
+        for place, row in enumerate(rows[: min(first, 20)])
+        if any(row) and sum(map(bool, row[1:])) >= max(min(1, filled), filled - 1) and not any(map(SUFFIX.search, row))
+    ]
     if not above:
-        return [f"column{place + 1}" for place in range(len(rows[first]))], 0
-    plain = [place for place, cell in above.items() if set() < set(words(cell)) <= FILE_WORDS and cell[-1].isalpha()]
-    place = plain[-1] if plain else min(above)
+        width = max(place for row in rows[first : first + 1] for place, cell in enumerate(row, 1) if cell)
+        return [f"column{place}" if place <= width else "" for place in range(1, len(rows[0]) + 1)], 0
+    plain = [k for k in above if any(_is_file_heading(cell) or is_label_heading(cell) for cell in rows[k])]
+    place = plain[-1] if plain else above[0]
     return rows[place], place + 1
 
 
-def _unlike(one: Parts, other: Parts) -> str:
-    """A pattern for `other` and its like."""
-    return next((folder for folder in other[:-1] if folder not in one), f"*{posixpath.splitext(other[-1])[1]}")
+def _file_columns(header: list[str], rows: list[list[str]], counts: list[int], index: ImageIndex) -> list[int]:
+    """List the columns that could name the images. Numbers may name some by chance, so plainer evidence goes first."""
+    evidence = {}
+    for place, cells in enumerate(zip(*rows, strict=True)):
+        distinct = set(cells) - {""} if counts[place] else set()
+        has_suffix = any(SUFFIX.search(cell) and index.count_named([cell]) for cell in distinct)
+        enough = 2 * counts[place] >= min(len(distinct), len(index.paths)) and 20 * len(distinct) > len(rows)
+        if has_suffix or (enough and 2 * counts[place] > max(counts) and not is_label_heading(header[place])):
+            is_mask = not {"mask", *LABEL_WORDS}.isdisjoint(words(header[place]))
+            evidence[place] = (has_suffix, not is_mask, _is_file_heading(header[place]))
+    found = [place for place in evidence if evidence[place] == max(evidence.values())]
+    # pandas writes its row numbers under no heading. They are file names only if nothing else could be.
+    unheaded = [k for k in found if re.fullmatch(r"(Unnamed: \d+)?", header[k]) and not evidence[k][0]]
+    headed = [k for k in found if k not in unheaded]
+    if any(map(SUFFIX.search, rows[0] if rows else ())):
+        return headed
+    return [k for k in found if k in headed or all(counts[other] < counts[k] for other in headed)]
 
 
-def _with_one_hot(columns: dict[str, list[str]]) -> dict[str, list[str]]:
-    """With a column of the marked headings, where most rows mark one."""
-    flags = {h: marks for h, cells in columns.items() if not is_label_heading(h) and (marks := _marks(cells))}
-    marked = [list(compress(flags, row)) for row in zip(*flags.values(), strict=True)]
-    if len(flags) < 2 or sum(len(row) == 1 for row in marked) < MIN_ONE_HOT * len(marked):
-        return columns
-    labels = ([heading for heading in row if plain_split(heading) != "unlabelled"] for row in marked)
-    return columns | {ONE_HOT: [json.dumps(row, ensure_ascii=False) for row in labels]}
+def _is_file_heading(heading: str) -> bool:
+    said = set(words(heading)) - {"id", "name"}
+    return bool(said) and said <= FILE_WORDS and not heading[-1].isdigit()
 
 
-def _marks(cells: Sequence[str]) -> list[bool] | None:
-    """None unless it is a column of ones and zeros, with at most a few cells that are no number."""
-    if not any(counts := Counter(cells)) or len(counts) > 10:
-        return None
-    values = {cell: _number(cell) for cell in counts}
-    odd = sum(counts[cell] for cell, value in values.items() if not math.isfinite(value))
-    if 5 * odd > len(cells) or any(math.isfinite(value) and value not in (0, 1) for value in values.values()):
-        return None
-    return [values[cell] == 1 for cell in cells]
+def _row_fault(row: list[str], column: int, width: int, paths: Sequence[Parts]) -> str:
+    """Say what is wrong with a row that names the images at `paths`, if anything is."""
+    if any(row[width:]):
+        return "more cells than columns; quote a cell that holds the delimiter"
+    if len(row[column]) > MAX_CELL_LENGTH:
+        return f"a file name is over the limit of {MAX_CELL_LENGTH:,} characters"
+    if len(paths) > 1:
+        one, other = paths[:2]
+        unlike = next((folder for folder in other[:-1] if folder not in one), f"*{posixpath.splitext(other[-1])[1]}")
+        either = f"{'/'.join(one)} or {'/'.join(other)}"
+        return f"{quoted(row[column])} could be {either}; give whole paths, or add {setting('exclude', [unlike])}"
+    return ""
 
 
-def _number(cell: str) -> float:
-    try:
-        return float(MARKS.get(cell.lower(), cell.replace(",", ".")))
-    except ValueError:
-        return math.nan
+def _is_footer(row: list[str], file: str) -> bool:
+    return bool(file) and not SUFFIX.search(file) and (sum(map(bool, row)) == 1 or file.lower() == "total")
