@@ -53,9 +53,12 @@ def many_classes() -> Iterator[Row]:
     shipped = load_bundle().metadata
     count = 1000
     held_out = shipped.held_out.model_copy(
-        update={"confusion": np.eye(count, dtype=int).tolist(), "subjects": [1] * count}
+        update={"confusion": np.eye(count, dtype=int).tolist(), "subjects": [1] * count, "recalls": []}
     )
-    metadata = shipped.model_copy(update={"classes": [f"class {k}" for k in range(count)], "held_out": held_out})
+    classes = [f"class {k}" for k in range(count)]
+    metadata = shipped.model_copy(
+        update={"classes": classes, "class_images": [1] * count, "held_out": held_out, "drift": None}
+    )
     with tempfile.TemporaryDirectory() as temp:
         save_bundle(Bundle(metadata, *build(metadata.architecture, count, 32), SeenImages()), Path(temp))
         with running("app", Path(temp)) as wide, running("app") as narrow:

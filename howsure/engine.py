@@ -14,6 +14,7 @@ from PIL import Image
 
 from model.bundle.schema import Metadata
 from model.classifier import Classifier, Examination
+from model.drift import Observation, layout_of
 from model.images.prefetch import DECODERS
 from model.images.preprocessing import Pixels
 from model.images.reader import read_image
@@ -25,6 +26,11 @@ Result = TypeVar("Result")
 class Photo(NamedTuple):
     picture: Image.Image
     pixels: Pixels
+
+    def observation(self, prediction: Prediction) -> Observation:
+        """Reduce the photo and its answer to what the test for drift needs."""
+        layout = layout_of(self.pixels)
+        return Observation(answer=prediction.top[0].label, none_of_these=prediction.none_of_these, layout=layout)
 
 
 class Answered(NamedTuple):

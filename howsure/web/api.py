@@ -16,7 +16,6 @@ from howsure.engine import Engine, Photo
 from howsure.web.guard import BODY_SECONDS
 from howsure.web.metrics import Metrics
 from howsure.web.rendering import render
-from howsure.web.settings import ServerSettings
 from howsure.web.tickets import Tickets
 from model.errors import OversizedImage, UnreadableImage
 from model.images.file_formats import FORMAT_NAMES
@@ -43,15 +42,13 @@ IMAGE_FIELD = {"type": "string", "format": "binary", "description": FORMAT_NAMES
 FORM = {"schema": {"type": "object", "required": ["image"], "properties": {"image": IMAGE_FIELD}}}
 
 
-def build_api(
-    engine: Engine, answers: Tickets[Prediction | str], metrics: Metrics, settings: ServerSettings
-) -> FastAPI:
+def build_api(engine: Engine, answers: Tickets[Prediction | str], metrics: Metrics, has_password: bool) -> FastAPI:
     """Build the app that holds our own routes. The guard checks a request before it gets here."""
     api = FastAPI(title="howsure", version="1", openapi_url=None)  # FastAPI's own docs load scripts from another host
 
     async def answer(photo: Photo) -> Prediction:
-        prediction, _ = await asyncio.wrap_future(engine.predict(photo.pixels))
-        metrics.count_answer(prediction)
+        prediction, metadata = await asyncio.wrap_future(engine.predict(photo.pixels))
+        metrics.record_answer(photo, prediction, metadata)
         return prediction
 
     @api.exception_handler(HTTPException)
@@ -88,7 +85,7 @@ def build_api(
 
     @api.get("/metrics", include_in_schema=False)
     def scrape(request: Request) -> Response:
-        if not settings.metrics:
+        if not metrics.enabled:
             raise HTTPException(404, "not found")
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(metrics.registry), media_type=content_type)
@@ -102,7 +99,7 @@ def build_api(
     @api.get("/v1/docs", include_in_schema=False)
     async def docs(request: Request) -> HTMLResponse:
         address = _public_address(request)
-        return HTMLResponse(render("api.html", schema=api.openapi(), address=address, locked=bool(settings.password)))
+        return HTMLResponse(render("api.html", schema=api.openapi(), address=address, locked=has_password))
 
     return api
 

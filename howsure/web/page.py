@@ -97,7 +97,7 @@ def build_page(
         if not photo:
             raise gr.Error(EXPIRED, print_exception=False)
         examination = engine.examine_on_lent_gpu(photo.pixels)
-        metrics.count_answer(examination.prediction)
+        metrics.record_answer(photo, examination.prediction, engine.metadata)
         return answer_card(photo, examination, engine.metadata)
 
     def add_part(name: str) -> None:

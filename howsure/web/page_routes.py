@@ -18,6 +18,7 @@ from howsure.web.api import receive_photo
 from howsure.web.metrics import Metrics
 from howsure.web.rendering import render
 from howsure.web.tickets import Tickets
+from model.drift import Observation, measure_drift
 from model.prediction import TOP
 
 WAITING_SECONDS = 30  # for a photo's turn in Gradio's queue
@@ -36,16 +37,26 @@ def page_routes(engine: Engine, waiting: Tickets[Photo], metrics: Metrics) -> AP
             return {"ticket": ticket, "model": model_id(engine.metadata)}
         examination, metadata = await asyncio.wrap_future(engine.examine(photo.pixels, rival))
         if rival is None:
-            metrics.count_answer(examination.prediction)
+            metrics.record_answer(photo, examination.prediction, metadata)
         return {"html": await asyncio.to_thread(answer_card, photo, examination, metadata), "model": model_id(metadata)}
 
     @routes.post("/tile")
     async def gallery_tile(request: Request) -> dict[str, Any]:
         photo = await receive_photo(request, engine)
         prediction, metadata = await asyncio.wrap_future(engine.predict(photo.pixels))
-        metrics.count_answer(prediction)
+        metrics.record_answer(photo, prediction, metadata)
         html = await asyncio.to_thread(tile, photo, prediction)
-        return {"html": html, "prediction": prediction, "model": model_id(metadata)}
+        observation = photo.observation(prediction)
+        return {"html": html, "prediction": prediction, "observation": observation, "model": model_id(metadata)}
+
+    @routes.post("/drift")
+    def gallery_drift(model: str, observations: list[Observation]) -> str:
+        """Return a warning if the tiles' photos have drifted. Only the model that answered them can tell."""
+        metadata = engine.metadata
+        if model != model_id(metadata) or not {photo.answer for photo in observations} <= set(metadata.classes):
+            raise HTTPException(409, "another model answered these photos")
+        drift = measure_drift(observations, metadata)
+        return str(drift) if drift and drift.detected else ""
 
     @routes.post("/frame")
     async def camera_frame(request: Request) -> dict[str, str]:

@@ -66,9 +66,9 @@ def served(engine: Engine, settings: ServerSettings, site: Site) -> Iterator[Non
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     answers = Tickets[Prediction | str](KEPT_ANSWERS, ANSWER_SECONDS)
     waiting = Tickets[Photo](MAX_UPLOADS, WAITING_SECONDS)
-    metrics = Metrics()
+    metrics = Metrics(settings.metrics)
     page = build_page(engine, settings.shown_title, site, answers, waiting, metrics)
-    own = build_api(engine, answers, metrics, settings)
+    own = build_api(engine, answers, metrics, bool(settings.password))
     for routes in (page_routes(engine, waiting, metrics), *site.routes):
         own.include_router(routes)
     address = _launch(page, own, metrics, settings, site)

@@ -1,6 +1,7 @@
 // A tile for each of many photos, with counts, filters and a CSV. `photos` is in the order of arrival, `order` in that of the tiles.
 // `kind` and `label` are the filters, `model` gave all the answers, and `touched` means that someone has used a tile.
-const emptyGallery = () => ({ photos: [], order: [], batches: 0, kind: "all", label: "", model: null, touched: false });
+// `driftTest` is null until these answers have been tested for drift.
+const emptyGallery = () => ({ photos: [], order: [], batches: 0, kind: "all", label: "", model: null, driftTest: null, touched: false });
 const gallery = { ...emptyGallery(), drawn: true };
 const answeredPhotos = () => gallery.photos.filter((photo) => photo.prediction);
 const SORT_ORDER = { unfamiliar: 0, uncertain: 1, confident: 2, waiting: 3, unsent: 3, unreadable: 4 };
@@ -12,6 +13,7 @@ TAKERS.many = (photos) => {
     const given = photo.name;
     for (let copy = 1; names.has(photo.name); copy += 1) photo.name = `${given} (batch ${batch}${copy > 1 ? `, ${copy}` : ""})`;
     names.add(photo.name);
+    photo.batch = batch;
     photo.sparesQuota = true; // or leafing through them would use up the visitor's GPU time on ZeroGPU
     photo.tile = Object.assign(element("button", "", ""), { type: "button", title: photo.name });
     photo.tile.dataset.do = "open";
@@ -23,8 +25,9 @@ TAKERS.many = (photos) => {
 };
 
 // Sets a photo's state and fills its tile. `kind` is a verdict, which comes with the server's answer, or says why there is none.
-function mark(photo, kind, note, { html = "", prediction = null } = {}) {
-  Object.assign(photo, { kind, note, prediction });
+function mark(photo, kind, note, { html = "", prediction = null, observation = null } = {}) {
+  Object.assign(photo, { kind, note, prediction, observation });
+  gallery.driftTest = null;
   photo.tile.className = `tile ${kind}`;
   photo.tile.innerHTML = html;
   if (note) photo.tile.append(element("i", "", note));
@@ -54,6 +57,7 @@ function draw(sortNow = false) {
   $("[data-do=stop]").disabled = !counts.waiting;
   $("[data-do=resume]").disabled = !counts["not sent"];
   $("#outdated").hidden = !counts.answered || counts.waiting > 0 || gallery.model === servedModel;
+  if (!counts.waiting) gallery.driftTest ??= showDrift();
   drawFilters();
   // Tiles stay where they are while answers arrive, and while someone is among them.
   const inUse = gallery.touched || $(".tiles").matches(":hover, :focus-within");
