@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from model.bundle.schema import MIN_SUBJECTS
@@ -69,3 +70,11 @@ def share_of(hits: ArrayLike, subjects: ArrayLike) -> Estimate:
     value = float(np.asarray(hits).mean())
     count = effective_count(subjects)
     return wilson(value * count, count).model_copy(update={"value": value})
+
+
+def auroc_of(is_known: ArrayLike, familiarity: ArrayLike, subjects: ArrayLike) -> Estimate:
+    """Measure how well the OOD score ranks known images above the others, as an AUROC."""
+    known = np.asarray(is_known)
+    # AUROC varies no more than a share of as many as the smaller side has (Birnbaum and Klose, 1957).
+    fewer = min(effective_count(np.asarray(subjects)[side]) for side in (known, ~known))
+    return wilson(roc_auc_score(known, np.asarray(familiarity)) * fewer, fewer)

@@ -1,4 +1,4 @@
-"""95% intervals that count subjects. Where none would cover, a figure goes without."""
+"""95% intervals that count subjects. Where no interval would hold, a metric goes without one."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -14,8 +14,8 @@ RESAMPLES = 500
 ENOUGH = 10  # subjects that are right, and as many that are wrong. With fewer, resamples hardly vary.
 
 
-class Figure(Record):
-    """As `Estimate`, but the interval may be lacking."""
+class Metric(Record):
+    """A measured value, with its 95% interval if there are enough subjects for one."""
 
     value: float
     low: float | None = None
@@ -23,32 +23,38 @@ class Figure(Record):
 
 
 def can_resample(correct: Flags, subjects: Integers) -> bool:
+    """Say whether enough subjects are right, and enough wrong, for a bootstrap interval to hold."""
     return min(correct.mean(), 1 - correct.mean()) * effective_count(subjects) >= ENOUGH
 
 
 def bootstrap(
-    figures: Callable[[Floats], Mapping[str, float]], subjects: Integers, resample: bool
-) -> dict[str, Figure]:
-    """`figures` takes a weight for each image: ones for the values, and its subject's draws for the intervals."""
-    values = figures(np.ones(len(subjects)))
+    metrics: Callable[[Floats], Mapping[str, float]], subjects: Integers, resample: bool
+) -> dict[str, Metric]:
+    """Compute some metrics, with bootstrap intervals if `resample` is set.
+
+    `metrics` takes a weight for each image: 1 for the values, and how often its subject was drawn for the intervals.
+    """
+    values = metrics(np.ones(len(subjects)))
     if not resample:
-        return {name: Figure(value=value) for name, value in values.items()}
-    generator, (distinct, place) = np.random.default_rng(0), np.unique(subjects, return_inverse=True)
-    draws = [list(figures(_draws(generator, len(distinct))[place]).values()) for _ in range(RESAMPLES)]
+        return {name: Metric(value=value) for name, value in values.items()}
+    generator = np.random.default_rng(0)
+    distinct, place = np.unique(subjects, return_inverse=True)
+    draws = [list(metrics(_draws(generator, len(distinct))[place]).values()) for _ in range(RESAMPLES)]
     return {
-        name: Figure(value=value, low=low, high=high) if low < high else Figure(value=value)
+        name: Metric(value=value, low=low, high=high) if low < high else Metric(value=value)
         for (name, value), (low, high) in zip(values.items(), np.percentile(draws, [2.5, 97.5], axis=0).T, strict=True)
     }
 
 
 def _draws(generator: np.random.Generator, count: int) -> Floats:
+    """Draw `count` of as many items with replacement, and return how often each was drawn."""
     return np.bincount(generator.integers(count, size=count), minlength=count).astype(float)
 
 
 def calibration_error(
     confidence: Floats, correct: Flags, subjects: Integers, weights: Floats | None = None
 ) -> Estimate:
-    """Top-label ECE over equal-width bins.
+    """Measure the top-label expected calibration error (ECE) over equal-width bins.
 
     Chance only ever adds to ECE, so resampling would lift its whole interval. But it differs from the true error by no
     more than the bins' chance deviations together, and the interval is the value give or take a high bound on those.
@@ -68,12 +74,14 @@ def calibration_error(
 
 
 def paired_difference(gains: Sequence[Floats], subjects: Sequence[Integers], same_images: bool) -> Estimate:
-    """A seed's `gains` are 1 where only the first model is right, -1 where only the second is, and otherwise 0.
+    """Measure how much more accurate one model is than another on the same images, over one seed or several.
 
+    A seed's `gains` are 1 where only the first model is right, -1 where only the second is, and otherwise 0.
     Seeds and subjects are both resampled. A made-up subject that is won and one that is lost keep a few disagreements
     from looking certain. A folder with no test split gives each seed images of its own, and those are resampled apart.
     """
-    generator, totals = np.random.default_rng(0), []
+    generator = np.random.default_rng(0)
+    totals = []  # for each seed: the sum of each subject's gains, and its number of images
     for gain, numbers in zip(gains, subjects, strict=True):
         place = np.unique(numbers, return_inverse=True)[1]
         size = len(place) / effective_count(place)
@@ -84,8 +92,6 @@ def paired_difference(gains: Sequence[Floats], subjects: Sequence[Integers], sam
         means = [np.divide(*sums @ draws[0 if same_images else seed]) for seed, sums in enumerate(totals)]
         return float(np.average(means, weights=_draws(generator, len(means))))
 
-    value, (low, high) = (
-        np.mean([gain.mean() for gain in gains]),
-        np.percentile([resampled() for _ in range(4 * RESAMPLES)], [2.5, 97.5]),
-    )
+    value = np.mean([gain.mean() for gain in gains])
+    low, high = np.percentile([resampled() for _ in range(4 * RESAMPLES)], [2.5, 97.5])
     return Estimate(value=value, low=min(low, value), high=max(high, value))

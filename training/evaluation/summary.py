@@ -2,43 +2,46 @@
 
 import datetime
 
+from model.drift import Drift
+from model.performance import is_uneven
 from model.prediction import Verdict
 from model.record import Record
-from model.text import counted, printable, share
+from model.text import counted, listed, printable, share
 from model.uncertainty import Bin, Estimate
 from training.data.manifest import Reason
-from training.evaluation.intervals import Figure
+from training.evaluation.intervals import Metric
 
-MAY_HAVE_SEEN = "This bundle cannot tell which images it has seen. If these trained it, the figures are too high."
+MAY_HAVE_SEEN = "This model cannot tell which images it has seen. If these trained it, the results are too good."
 
 
-class Calibrated(Record):
+class CalibrationMetrics(Record):
     """How well one kind of probability holds."""
 
-    nll: Figure
-    brier: Figure
+    nll: Metric
+    brier: Metric
     ece: Estimate
     ece_noise_floor: float
     bins: list[Bin]
 
 
-class ClassFigures(Record):
+class ClassMetrics(Record):
     name: str
     images: int
     precision: float | None  # None where the class was never the answer
     recall: float
+    recall_interval: tuple[float, float]
     f1: float
     coverage: float
     mean_set_size: float
 
 
-class VerdictFigures(Record):
+class VerdictMetrics(Record):
     images: int
     share: float
-    top1: float | None  # None where no image got this verdict
+    top1: float | None = None  # None where no image got this verdict, or there are no labels
 
 
-class MixedFigures(Record):
+class MixedMetrics(Record):
     """Known and unrelated images together. An unrelated one is wrong whatever class it gets."""
 
     unrelated_share: float
@@ -48,16 +51,16 @@ class MixedFigures(Record):
     sure_top1: float | None
 
 
-class UnrelatedFigures(Record):
+class UnrelatedMetrics(Record):
     images: int
     auroc: Estimate
     verdicts: dict[Verdict, float]
     sure: Estimate  # the share with a class at 90% or more
-    mixed: MixedFigures
+    mixed: MixedMetrics
 
 
 class WholeSplit(Record):
-    """With its copies and seen images, as published figures are."""
+    """The results on a test split including its copies and seen images, which is how others publish them."""
 
     images: int
     top1: Estimate
@@ -72,7 +75,7 @@ class RiskPoint(Record):
 
 
 class Comparison(Record):
-    """With another model, on the images that are new to both."""
+    """The model beside another one, on the images that are new to both."""
 
     model: str
     may_have_seen: bool
@@ -81,14 +84,20 @@ class Comparison(Record):
     top1: Estimate
     their_top1: Estimate
     difference: Estimate  # ours less theirs
+    confident: Estimate  # the share of our answers that are
+    their_confident: Estimate
 
     def __str__(self) -> str:
         gain = self.difference
         verdict = "Better than" if gain.low > 0 else "Worse than" if gain.high < 0 else "No clear difference from"
-        return (
+        text = (
             f"{verdict} {printable(self.model)}: {gain.as_points()}, {share(self.top1.value)} against "
-            f"{share(self.their_top1.value)} on {counted(self.images, 'image')} that neither has seen."
-        ) + " That model cannot tell which it has seen, so it may be flattered." * self.may_have_seen
+            f"{share(self.their_top1.value)} on {counted(self.images, 'image')} that neither has seen. "
+            f"{share(self.confident.value)} of its answers are confident, against {share(self.their_confident.value)}."
+        )
+        if self.may_have_seen:
+            text += " The other model cannot tell which images it has seen, so it may be flattered."
+        return text
 
 
 class Timing(Record):
@@ -97,50 +106,96 @@ class Timing(Record):
     latency_ms: float  # the median for one image with all its views
 
 
-class Summary(Record):
+class BatchSummary(Record):
+    """What can be said about a model's answers without labels."""
+
     model: str
     data: str
     date: datetime.date
-    scored: str
-    may_have_seen: bool  # the bundle has no hashes of its images, so those could not be left out
+    scored: str  # which part of the source
+    may_have_seen: bool  # the model has no record of its images, so those could not be left out
     images: int
-    subjects: int
     left_out: dict[Reason, int]
-    whole_split: WholeSplit | None
-    against: Comparison | None
     views: int
+    classes: list[str]
+    verdicts: dict[Verdict, VerdictMetrics]
+    answer_mix: dict[str, float]  # the share of the images for which each class is the likeliest
+    training_mix: dict[str, float]
+    has_drift_reference: bool
+    drift: Drift | None = None  # None where the model cannot tell, or the photos are too few
+
+    @property
+    def drift_sentence(self) -> str:
+        """Say what the test for drift found, or why it could not be made."""
+        if self.drift:
+            return str(self.drift)
+        if not self.has_drift_reference:
+            return "This model cannot tell whether photos have drifted. Calibrating it again would let it."
+        return "There are too few different new photos to tell whether they have drifted."
+
+    def __str__(self) -> str:
+        verdicts = listed(f"{share(found.share)} {verdict}" for verdict, found in self.verdicts.items())
+        lines = [f"The answers to {counted(self.images, 'photo')} with no labels are {verdicts}."]
+        lines += ["Accuracy cannot be measured without labels.", self.drift_sentence]
+        return "\n".join(lines)
+
+
+class Summary(BatchSummary):
+    """What `evaluate` measures on labelled images."""
+
+    subjects: int
+    whole_split: WholeSplit | None = None
+    against: Comparison | None = None
     top1: Estimate
+    balanced: Estimate  # the mean of the recalls of the classes that are there
     top1_single_view: Estimate
     top5: Estimate
-    macro_f1: Figure
-    mcc: Figure | None  # None where the images are of one class
+    confident_wrong: Estimate | None  # the share of confident answers that are wrong; None if there is none
+    macro_f1: Metric
+    mcc: Metric | None  # None where the images are of one class
     temperature: float
-    open: Calibrated  # the probabilities that are served, with room made for "none of these"
-    calibrated: Calibrated  # closed-set
-    raw: Calibrated  # closed-set, before the temperature
+    open: CalibrationMetrics  # the probabilities that are served, with room made for "none of these"
+    calibrated: CalibrationMetrics  # closed-set
+    raw: CalibrationMetrics  # closed-set, before the temperature
     ece_unless_unfamiliar: float | None
     promised_coverage: float
     coverage: Estimate
-    mean_set_size: Figure
-    verdicts: dict[Verdict, VerdictFigures]
-    unrelated: UnrelatedFigures | None
-    classes: list[str]
-    per_class: list[ClassFigures]
+    mean_set_size: Metric
+    unrelated: UnrelatedMetrics | None
+    per_class: list[ClassMetrics]
     confusion: list[list[int]]
     risk_coverage: list[RiskPoint]
     parameters: int
     training_seconds: float
     timing: Timing
 
+    @property
+    def is_uneven(self) -> bool:
+        """Say whether balanced accuracy should lead."""
+        return is_uneven([row.images for row in self.per_class])
+
     def __str__(self) -> str:
-        closed, whole = self.calibrated, self.whole_split
-        of = f" of {counted(self.subjects, 'subject')}" * (self.subjects < self.images)
-        lines = [
-            f"Top-1 {self.top1.as_share(2)} on {counted(self.images, 'image')}{of} ({self.scored}). "
-            + f"{MAY_HAVE_SEEN} " * self.may_have_seen
-            + f"ECE {closed.ece.value:.4f} closed-set and {self.open.ece.value:.4f} open; "
-            f"chance alone gives {closed.ece_noise_floor:.4f}."
-        ]
-        if whole:
-            lines += [f"On the whole split of {whole.images:,}, copies included: top-1 {whole.top1.as_share(2)}."]
-        return "\n".join(lines + [str(self.against)] * bool(self.against))
+        basis = counted(self.images, "image")
+        if self.subjects < self.images:
+            basis += f" of {counted(self.subjects, 'subject')} (different things or scenes)"
+        accuracy = f"Accuracy {self.top1.as_share(2)}"
+        if self.is_uneven:
+            accuracy = f"Balanced accuracy {self.balanced.as_share(2)}, and plain accuracy {self.top1.as_share(2)},"
+        lines = [f"{accuracy} on {basis}: {self.scored}."]
+        if self.may_have_seen:
+            lines[0] += f" {MAY_HAVE_SEEN}"
+        if whole := self.whole_split:
+            lines.append(f"On the whole split of {whole.images:,}, copies included, it is {whole.top1.as_share(2)}.")
+        confident = f"{share(self.verdicts[Verdict.CONFIDENT].share)} of the answers are confident"
+        wrong = self.confident_wrong
+        lines.append(f"{confident}, and {wrong.as_share()} of those are wrong." if wrong else f"{confident}.")
+        lines.append(
+            f"The calibration error (ECE) is {self.calibrated.ece.value:.4f} among the classes, and "
+            f'{self.open.ece.value:.4f} with "none of these". '
+            f"Chance alone gives {self.calibrated.ece_noise_floor:.4f}."
+        )
+        if self.drift and self.drift.detected:
+            lines.append(str(self.drift))
+        if self.against:
+            lines.append(str(self.against))
+        return "\n".join(lines)

@@ -1,6 +1,7 @@
 """Training a study's runs, scoring them, and comparing its pairs."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +13,6 @@ from model.record import Record
 from model.uncertainty import Estimate
 from training.calibration.held_out import Flags, Integers
 from training.data.labels.names import match_key
-from training.data.manifest import subjects_of
 from training.data.splits import split
 from training.data.training_set import list_classes, load_training_set
 from training.distributed import Process
@@ -45,7 +45,7 @@ class PairResult(Record):
     setting: str
     on: float
     off: float
-    difference: Estimate  # top-1 with the setting on, less that with it off
+    difference: Estimate  # the accuracy with the setting on, less that with it off
 
 
 class StudyResult(Record):
@@ -56,48 +56,35 @@ class StudyResult(Record):
     runs: list[RunResult]
 
 
+class Run(NamedTuple):
+    variant: str
+    folder: str
+    recipe: Recipe
+
+
 def run_study(study: Study, source: str, out: Path, device: torch.device, progress: Progress) -> StudyResult:
-    """Starting it again goes on from the run and the epoch where it stopped."""
+    """Train every run of a study, then score them and compare its pairs. Starting it again resumes it."""
     classes = {match_key(name): name for name in list_classes(source, study.variants["base"], Progress())[1]}
     if missing := [name for name in study.watch or () if match_key(name) not in classes]:
         raise UserError(f"study {study.name}: watch names '{missing[0]}', which is no class in {source}")
     watch = [classes[match_key(name)] for name in study.watch or ()]
-    finished = {
-        file.parent.name: load_bundle(file.parent).metadata.origin for file in out.glob(f"seed*/{METADATA_FILE}")
-    }
-    stored = {Recipe.model_validate(origin.recipe).model_dump_json(): folder for folder, origin in finished.items()}
-    runs = [
-        (variant, stored.get(recipe.model_dump_json(), folder), recipe)
-        for variant in study.variants
-        for folder, recipe in study.runs(variant).items()
-    ]
-    fingerprints: dict[int, str] = {}
-    for _, folder, recipe in runs:
-        if folder in finished:
-            if recipe.seed not in fingerprints:
-                fingerprints[recipe.seed] = (
-                    split(load_training_set(source, None, recipe, progress), recipe).origin(recipe).fingerprint
-                )
-            if finished[folder].data.fingerprint != fingerprints[recipe.seed]:
-                raise UserError(f"{out} holds a study on other images; choose another --out")
-    for number, (variant, folder, recipe) in enumerate(runs, 1):
-        done = folder in finished
-        progress.note(f"Run {number} of {len(runs)}: {variant}, seed {recipe.seed}{', already trained' * done}")
-        if not done:
-            train(recipe, source, out / folder, Process(device), progress, score_test=False)
+    runs = _train_runs(study, source, out, device, progress)
 
     # Only now is a test image scored, so that none can sway a run.
-    results, correct, tested = [], {variant: list[Flags]() for variant in study.variants}, set()
+    results = []
+    correct: dict[str, list[Flags]] = {variant: [] for variant in study.variants}
     subjects: dict[int, Integers] = {}
-    for variant, folder, recipe in runs:
-        bundle = load_bundle(out / folder)
-        evaluation = evaluate(bundle, folder, source, device, progress)
-        write_summary(evaluation.summary, out / folder)
-        correct[variant].append(evaluation.correct)
-        subjects[recipe.seed] = subjects_of(evaluation.scored.rows).numpy()
+    tested = set()
+    for run in runs:
+        bundle = load_bundle(out / run.folder)
+        evaluation = evaluate(bundle, run.folder, source, device, progress)
+        assert isinstance(evaluation.summary, Summary)
+        write_summary(evaluation.summary, out / run.folder)
+        sample = evaluation.scored.out_of_sample(bundle.metadata.classes)
+        correct[run.variant].append(sample.correct.numpy())
+        subjects[run.recipe.seed] = sample.subjects.numpy()
         tested.add(tuple(row.number for row in evaluation.scored.rows))
-        fingerprint = bundle.metadata.origin.data.fingerprint
-        results.append(_run_result(variant, recipe.seed, folder, fingerprint, evaluation.summary, watch))
+        results.append(_run_result(run, bundle.metadata.origin.data.fingerprint, evaluation.summary, watch))
     pairs = [
         PairResult(
             name=pair.name,
@@ -117,17 +104,45 @@ def run_study(study: Study, source: str, out: Path, device: torch.device, progre
     return result
 
 
-def _run_result(
-    variant: str, seed: int, folder: str, fingerprint: str, summary: Summary, watch: list[str]
-) -> RunResult:
+def _train_runs(study: Study, source: str, out: Path, device: torch.device, progress: Progress) -> list[Run]:
+    """Train the runs that `out` does not hold yet, after checking that those it holds used the same images."""
+    finished = {
+        file.parent.name: load_bundle(file.parent).metadata.origin for file in out.glob(f"seed*/{METADATA_FILE}")
+    }
+    # A finished run is known by its recipe, since another release may have given its folder another name.
+    stored = {Recipe.model_validate(origin.recipe).model_dump_json(): folder for folder, origin in finished.items()}
+    runs = [
+        Run(variant, stored.get(recipe.model_dump_json(), folder), recipe)
+        for variant in study.variants
+        for folder, recipe in study.runs(variant).items()
+    ]
+    fingerprints: dict[int, str] = {}
+    for _, folder, recipe in (run for run in runs if run.folder in finished):
+        if recipe.seed not in fingerprints:
+            splits = split(load_training_set(source, None, recipe, progress), recipe)
+            fingerprints[recipe.seed] = splits.origin(recipe).fingerprint
+        if finished[folder].data.fingerprint != fingerprints[recipe.seed]:
+            raise UserError(f"{out} holds a study on other images; choose another --out")
+    for number, (variant, folder, recipe) in enumerate(runs, 1):
+        note = f"Run {number} of {len(runs)}: {variant}, seed {recipe.seed}"
+        if folder in finished:
+            progress.note(f"{note}, already trained")
+        else:
+            progress.note(note)
+            train(recipe, source, out / folder, Process(device), progress, score_test=False)
+    return runs
+
+
+def _run_result(run: Run, fingerprint: str, summary: Summary, watch: list[str]) -> RunResult:
+    """Pick a run's row of the report out of its summary."""
     watched = None
     if watch:
         a, b = map(summary.classes.index, watch)
         watched = summary.confusion[a][b] + summary.confusion[b][a]
     return RunResult(
-        variant=variant,
-        seed=seed,
-        folder=folder,
+        variant=run.variant,
+        seed=run.recipe.seed,
+        folder=run.folder,
         fingerprint=fingerprint,
         top1=summary.top1,
         macro_f1=summary.macro_f1.value,

@@ -50,12 +50,13 @@ class Study:
     pairs: list[Pair]
 
     def runs(self, variant: str) -> dict[str, Recipe]:
-        """A recipe for each seed, under the name of its folder. A changed recipe gets a new one."""
+        """Make a variant's recipe for each seed, and name its folder. A changed recipe gets a new name."""
         seeded = [self.variants[variant].model_copy(update={"seed": seed}) for seed in self.seeds]
         return {f"seed{r.seed}-{hashlib.sha256(r.model_dump_json().encode()).hexdigest()[:10]}": r for r in seeded}
 
 
 def load_study(name: str, seeds: list[int] | None = None) -> Study:
+    """Load a built-in study or a TOML file, and check that each pair changes just what it says."""
     try:
         spec = StudySpec.model_validate(read_toml(name, BUILT_IN, "study"))
     except ValidationError as error:
@@ -70,6 +71,7 @@ def load_study(name: str, seeds: list[int] | None = None) -> Study:
     variants = {"base": base}
 
     def variant(label: str, changes: Mapping[str, Any]) -> str:
+        """Register the base recipe with these changes, and return its key. Equal recipes share one."""
         changed = resolve(Recipe, f"'{label}' of study {name}", table, spec.base, changes)
         if shared := [key for key in base.differences(changed) if key == "seed" or key.startswith("data.")]:
             raise UserError(f"study {name}: '{label}' changes {shared[0]}, but all runs must share their images")
@@ -83,8 +85,10 @@ def load_study(name: str, seeds: list[int] | None = None) -> Study:
 
     pairs = []
     for pair in spec.pairs:
-        on, off = variant(f"{pair.name} on", pair.on), variant(f"{pair.name} off", pair.off)
+        on = variant(f"{pair.name} on", pair.on)
+        off = variant(f"{pair.name} off", pair.off)
         differing = variants[on].differences(variants[off])
+        # The polish inherits these tables, so a change to one shows up twice.
         inherited = {f"polish.{key}" for key in differing if key.startswith(("augmentation.", "loss."))}
         settings = [key for key in differing if key not in inherited - set(flatten(pair.on) | flatten(pair.off))]
         if not settings or (len(settings) > 1 and not pair.together):
