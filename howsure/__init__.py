@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from howsure.results import Audited, Trained
     from model.classifier import Classifier
-    from training.evaluation.summary import Summary
+    from training.evaluation.summary import BatchSummary
 
 __all__ = ["audit", "calibrate", "evaluate", "load", "train"]
 _Place = str | os.PathLike[str]
@@ -23,7 +23,7 @@ _Settings = Mapping[str, object] | None
 
 
 def load(model: _Place | None = None, *, device: str | None = None) -> Classifier:
-    """The bundle in the folder or zip `model`, or the shipped CIFAR-10 one."""
+    """Load the model in the folder or zip `model`, or the shipped CIFAR-10 model."""
     _require_own("model")
     from model.classifier import Classifier
 
@@ -39,7 +39,10 @@ def train(
     unrelated: _Place | None = None,
     device: str | None = None,
 ) -> Trained:
-    """As `howsure train`. `settings` takes the keys of `--set`. The result classifies, and prints its figures."""
+    """Train a model on the images in `data`, and write it to `out`. `settings` takes the keys of `--set`.
+
+    The result is a classifier, and printing it shows how accurate it is.
+    """
     _require_own("model", "training")
     from howsure.results import Audited, Trained
     from model.device import pick_device
@@ -48,11 +51,14 @@ def train(
     from training.recipe import load_recipe
     from training.train import train
 
-    chosen, source, folder = load_recipe(os.fspath(recipe), settings), os.fspath(data), Path(out).expanduser()
+    source = os.fspath(data)
+    folder = Path(out).expanduser()
+    chosen = load_recipe(os.fspath(recipe), settings)
     process = Process(pick_device(device))
-    made = train(chosen, source, folder, process, ConsoleProgress(), unrelated=_text(unrelated))
-    assert made
-    return Trained(made[0], process.device, folder, Audited.beside(folder, made[1], source))
+    written = train(chosen, source, folder, process, ConsoleProgress(), unrelated=_text(unrelated))
+    assert written
+    bundle, findings = written
+    return Trained(bundle, process.device, folder, Audited.beside(folder, findings, source))
 
 
 def calibrate(
@@ -76,7 +82,9 @@ def calibrate(
     from training.console import ConsoleProgress
     from training.recalibrate import recalibrate
 
-    old, where, folder = load_bundle(_text(model)), pick_device(device), Path(out).expanduser()
+    old = load_bundle(_text(model))
+    where = pick_device(device)
+    folder = Path(out).expanduser()
     new = recalibrate(
         old,
         os.fspath(data),
@@ -99,31 +107,44 @@ def evaluate(
     settings: _Settings = None,
     unrelated: _Place | None = None,
     device: str | None = None,
-) -> Summary:
-    """As `howsure evaluate`. Returns what `summary.json` holds."""
+) -> BatchSummary:
+    """Measure a model on the images in `data`, write a report to `out`, and return what `summary.json` holds.
+
+    With labels that is a `Summary`. Without any, it has only the answers and their drift.
+    """
     _require_own("model", "training")
-    from howsure.reports.evaluation import write_evaluation
+    from howsure.reports.evaluation import PREDICTIONS_FILE, write_evaluation
+    from howsure.reports.markup import require_own_report
     from model.bundle.storage import load_bundle
     from model.device import pick_device
     from training.console import ConsoleProgress
-    from training.data.sources import source_name
     from training.evaluation.evaluate import evaluate
     from training.out_folder import require_folder
 
-    bundle, name = load_bundle(_text(model)), source_name(os.fspath(model)) if model else "shipped"
-    rival = (load_bundle(_text(against)), source_name(os.fspath(against))) if against else None
-    require_folder(folder := Path(out).expanduser())
-    where, progress = pick_device(device), ConsoleProgress()
+    folder = Path(out).expanduser()
+    require_folder(folder)
+    require_own_report(folder, PREDICTIONS_FILE)
+    bundle = load_bundle(_text(model))
+    other = (load_bundle(_text(against)), _model_name(against, model)) if against else None
     result = evaluate(
-        bundle, name, os.fspath(data), where, progress, unrelated=_text(unrelated), settings=settings, against=rival
+        bundle,
+        _model_name(model, against),
+        os.fspath(data),
+        pick_device(device),
+        ConsoleProgress(),
+        unrelated=_text(unrelated),
+        settings=settings,
+        against=other,
     )
     write_evaluation(result, bundle.metadata, folder)
     return result.summary
 
 
 def audit(data: _Place, out: _Place, *, settings: _Settings = None, device: str | None = None) -> Audited:
-    """As `howsure audit`."""
+    """Look for wrong labels, copies, outliers and unreadable files in `data`, and write a report to `out`."""
     _require_own("model", "training")
+    from howsure.reports.audit import FINDINGS_FILE
+    from howsure.reports.markup import require_own_report
     from howsure.results import Audited
     from model.device import pick_device
     from training.console import ConsoleProgress
@@ -131,9 +152,21 @@ def audit(data: _Place, out: _Place, *, settings: _Settings = None, device: str 
     from training.recipe import pretrained_recipe
     from training.train import audit_source
 
-    require_folder(folder := Path(out).expanduser())
+    folder = Path(out).expanduser()
+    require_folder(folder)
+    require_own_report(folder, FINDINGS_FILE)
     found = audit_source(pretrained_recipe(settings), os.fspath(data), pick_device(device), ConsoleProgress())
     return Audited.written(folder, found, os.fspath(data))
+
+
+def _model_name(model: _Place | None, other: _Place | None) -> str:
+    """Name a model by the shortest end of its path that tells it from the other. Reports get passed around."""
+    if not model:
+        return "shipped"
+    ours = Path(os.path.abspath(model)).parts
+    theirs = Path(os.path.abspath(other)).parts if other else ()
+    length = next((count for count in range(1, len(ours)) if ours[-count:] != theirs[-count:]), 1)
+    return "/".join(ours[-length:])
 
 
 def _text(place: _Place | None) -> str | None:
@@ -141,7 +174,7 @@ def _text(place: _Place | None) -> str | None:
 
 
 def _require_own(*packages: str) -> None:
-    """These names are common in people's projects, and a script's own folder is searched first."""
+    """Check that these packages are howsure's. Their names are common, and a script's own folder is searched first."""
     root = Path(__file__).resolve().parent.parent
     for name in packages:
         found = importlib.util.find_spec(name)

@@ -24,7 +24,7 @@ commands = typer.Typer(
 
 
 def _at_home(path: Path | None) -> Path | None:
-    """Windows' shells leave a `~` as it is."""
+    """Expand a `~`, which Windows' shells leave as it is."""
     return path and path.expanduser()
 
 
@@ -117,7 +117,8 @@ def train(
     from training.recipe import load_recipe
     from training.train import tune_process
 
-    tune_process(load_recipe(recipe, settings := parse_overrides(overrides)))
+    settings = parse_overrides(overrides)
+    tune_process(load_recipe(recipe, settings))
     print(
         howsure.train(data, out, recipe=recipe, settings=settings, unrelated=unrelated, device=chosen("device", device))
     )
@@ -139,7 +140,8 @@ def calibrate(
     from training.overrides import parse_overrides
 
     reuse_small_blocks()
-    model, device, settings = chosen("model", model), chosen("device", device), parse_overrides(overrides)
+    model, device = chosen("model", model), chosen("device", device)
+    settings = parse_overrides(overrides)
     print(
         howsure.calibrate(
             data, out, model=model, settings=settings, unrelated=unrelated, assume_new=assume_new, device=device
@@ -157,13 +159,17 @@ def evaluate(
     overrides: SetOption = None,
     device: Device = None,
 ) -> None:
-    """Score a model on labelled images that it has not seen. Writes report.html, summary.json and predictions.csv."""
+    """Measure a model on images that it has not seen, or check unlabelled ones for drift.
+
+    Writes report.html, summary.json and predictions.csv.
+    """
     from howsure.reports.markup import REPORT_FILE
     from training.data.manifest import Reason
     from training.overrides import parse_overrides
 
     reuse_small_blocks()
-    model, device, settings = chosen("model", model), chosen("device", device), parse_overrides(overrides)
+    model, device = chosen("model", model), chosen("device", device)
+    settings = parse_overrides(overrides)
     summary = howsure.evaluate(
         data, out, model=model, against=against, settings=settings, unrelated=unrelated, device=device
     )
@@ -231,6 +237,8 @@ def deploy(
 ) -> None:
     """Put the page and the API on Hugging Face Spaces."""
     from howsure.publish import space_files, spaces_hub
+    from howsure.publish.privacy import require_publishable
+    from model.bundle.storage import load_bundle
 
     def fill(folder: Path) -> None:
         # Not HOWSURE_EXAMPLES: photos that were chosen for one's own server are published only when asked.
@@ -242,6 +250,8 @@ def deploy(
         return yes or typer.confirm(f"The Space {space} already exists. Overwrite it?", err=True)
 
     spaces_hub.check_request(space, hardware)
+    if not private:
+        require_publishable(load_bundle(chosen("model", model)).metadata)
     if stage:
         fill(stage)
         print(f"Wrote {printable(str(stage))}")

@@ -9,6 +9,7 @@ from pathlib import Path
 from howsure.formats import FORMATTERS, Answer
 from howsure.sorting import Sorter
 from model.classifier import Classifier
+from model.drift import DriftWatch, layout_of, measure_drift
 from model.errors import UnreadableImage
 from model.images.finding import VIDEO_SUFFIXES, Found, find_images, videos_note
 from model.images.preprocessing import Pixels
@@ -25,16 +26,23 @@ def print_answers(
     # When sorting, the list is made first, or the copies could be found and copied again.
     files: Iterable[Found] = list(_files(paths, sort_into)) if sorter else _files(paths, None)
 
+    layouts: dict[str, str] = {}  # of the images that wait for their answer
+    watch = DriftWatch()
+
     def pixels(file: Found) -> Pixels:
         if file.error:
             raise UnreadableImage(file.error)
-        return classifier.pixels(file.path)
+        found = classifier.pixels(file.path)
+        layouts[file.path] = layout_of(found)
+        return found
 
     def answers() -> Iterator[Answer]:
         nonlocal failures
         for file, outcome in classifier.outcomes(files, pixels, top):
             answer = Answer.of(file.path, outcome)
             failures += not answer.prediction
+            if answer.prediction and (layout := layouts.pop(file.path, None)):
+                watch.add(answer.prediction, layout)
             try:
                 if sorter and answer.prediction:
                     for other in sorter.copy(Path(file.path), answer.prediction):
@@ -46,6 +54,9 @@ def print_answers(
 
     for line in FORMATTERS[output_format](answers(), classifier.metadata.classes, top):
         print(line, flush=True)
+    drift = measure_drift(watch.sample, classifier.metadata)
+    if drift and drift.detected:
+        print(drift, file=sys.stderr)
     return failures
 
 

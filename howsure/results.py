@@ -1,4 +1,4 @@
-"""What the Python API returns. Each prints as its command's closing words."""
+"""What the Python API returns. Each prints what its command prints."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -26,11 +26,12 @@ class Audited:
 
     @classmethod
     def written(cls, folder: Path, audit: Audit, source: str) -> Self:
+        """Write the audit's report to a folder."""
         return cls(audit, folder, write_audit(audit, source_name(source), folder))
 
     @classmethod
     def beside(cls, bundle: Path, audit: Audit, source: str) -> Self:
-        """Not inside, as the report shows photos and bundles get published."""
+        """Write the report beside a model's folder. It shows photos, so it must not be published with the model."""
         folder = Path(f"{bundle.resolve() if bundle.name in ('', '..') else bundle}-audit")
         try:
             return cls.written(folder, audit, source)
@@ -44,20 +45,24 @@ class Audited:
     def __repr__(self) -> str:
         if self.failure:
             return f"The audit could not be written to {printable(str(self.folder))}: {self.failure}"
-        listed = ", ".join(f"{count:,} {kind}" for kind, count in Counter(f.kind for f in self.findings).items())
-        beside = (
-            f", and {self.table.name} beside your edited one" if self.table and self.table.name != FINDINGS_FILE else ""
-        )
-        return f"Audit findings: {listed or 'none'}. Wrote {printable(str(self.folder / REPORT_FILE))}{beside}"
+        kinds = Counter(finding.kind for finding in self.findings)
+        found = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()) or "none"
+        text = f"Audit findings: {found}. Wrote {printable(str(self.folder / REPORT_FILE))}"
+        if self.table and self.table.name != FINDINGS_FILE:
+            text += f", and {self.table.name} beside your edited one"
+        return text
 
 
 class Trained(Classifier):
-    """A classifier that has just been written. Its figures are in `metadata`."""
+    """A classifier that has just been written. What was measured about it is in `metadata`."""
 
     def __init__(self, bundle: Bundle, device: torch.device, folder: Path, audited: Audited | None = None) -> None:
         super().__init__(bundle, device)
-        self.folder, self.audited = folder, audited
+        self.folder = folder
+        self.audited = audited
 
     def __repr__(self) -> str:
-        words = training_summary(self.metadata, self.audited.audit if self.audited else None)
-        return "\n".join([*words, *[repr(self.audited)] * bool(self.audited), f"Wrote {printable(str(self.folder))}"])
+        lines = [*training_summary(self.metadata, self.audited.audit if self.audited else None), ""]
+        if self.audited:
+            lines.append(repr(self.audited))
+        return "\n".join([*lines, f"Wrote {printable(str(self.folder))}"])

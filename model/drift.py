@@ -16,6 +16,7 @@ from pydantic import Field
 from model.bundle.schema import DriftReference, Metadata
 from model.images.perceptual_hash import BIT_BYTES, hash_bits, low_frequencies, shrunk
 from model.images.preprocessing import Pixels
+from model.prediction import Prediction
 from model.record import Record
 from model.uncertainty import Share
 
@@ -52,6 +53,25 @@ class Drift(Record):
         return (
             f"No drift was detected (AUROC {self.auroc:.2f}, where 0.5 is no difference). This test can miss a change."
         )
+
+
+class DriftWatch:
+    """An evenly spaced sample of a stream of answers of any length."""
+
+    def __init__(self) -> None:
+        self.sample: list[Observation] = []
+        self._count = 0
+        self._step = 1
+
+    def add(self, prediction: Prediction, layout: str) -> None:
+        """Note one more answer. When the sample is full, every second one is dropped."""
+        if self._count % self._step == 0:
+            answer = prediction.top[0].label
+            self.sample.append(Observation(answer=answer, none_of_these=prediction.none_of_these, layout=layout))
+        self._count += 1
+        if len(self.sample) == MAX_PHOTOS:
+            self.sample = self.sample[::2]
+            self._step *= 2
 
 
 def layout_of(pixels: Pixels) -> str:

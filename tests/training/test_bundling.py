@@ -1,5 +1,6 @@
 """What `train` tells, and which images may choose anything."""
 
+import html
 import json
 import re
 import shutil
@@ -11,6 +12,9 @@ import howsure as package
 from howsure.engine import Photo
 from howsure.web.answer_card import answer_card
 from howsure.web.rendering import render
+from model.bundle.schema import SplitAccuracy
+from model.performance import cautions
+from model.uncertainty import wilson
 from tests.pictures import blot, bursts, class_folders
 from tests.running import TINY, as_options, train_tiny
 from training.overrides import parse_overrides
@@ -58,10 +62,41 @@ def test_the_page_and_the_card_tell_the_test_figure_and_what_was_not_measured(he
     answer = answer_card(photo, trained.examine(photo.pixels), trained.metadata)
     assert "has not been tried on new subjects" in answer and "of the time" not in answer and " of 0" not in answer
     tab = render("model.html", metadata=trained.metadata)
-    assert re.search(r"test split.*new subjects</dt><dd>Not measured", tab, re.DOTALL) and "coverage" not in tab
+    assert (
+        re.search(r"<h2>Accuracy on the test photos.*new subjects<br>.*Not measured", tab, re.DOTALL)
+        and "coverage" not in tab
+    )
     howsure("deploy", "a/b", "--model", tmp_path / "out", "--stage", tmp_path / "space")
     card = (tmp_path / "space" / "README.md").read_text()
-    assert "On its test split of 7 images" in card and "new subjects was not measured" in card
+    assert re.search(r"test photos \|.*\| 7 photos.*\n.*new subjects \| not measured", card)
+
+
+def test_a_class_of_two_photos_is_named_as_the_cause_and_nothing_is_called_calibrated(head, tmp_path):
+    trained, picture = head(class_folders(tmp_path / "data", {"red": 23, "green": 2})), blot(0, 900)
+    photo = Photo(picture, trained.pixels(picture))
+    assert "Calibrated" not in answer_card(photo, trained.examine(photo.pixels), trained.metadata)
+    tab = html.unescape(render("model.html", metadata=trained.metadata))
+    assert "and 'green' has 2. So the probabilities are not calibrated" in tab and "'red'" not in tab
+
+
+def test_a_class_of_one_photo_is_not_made_public(head, howsure, tmp_path):
+    head(class_folders(tmp_path / "data", {"red": 5, "green": 1}))
+    words = "deploy", "a/b", "--model", tmp_path / "out", "--stage", tmp_path / "space"
+    status, _, errors = howsure(*words)
+    assert (status, "'green' from one photo" in errors, (tmp_path / "space").exists()) == (2, True, False)
+    assert howsure(*words, "--private")[0] == 0
+
+
+def test_another_mix_of_classes_is_not_taken_for_other_photos(shipped):
+    easy, hard = wilson(98, 100), wilson(40, 100)
+
+    def cautions_for(top1, *recalls):
+        test = SplitAccuracy(top1=top1, recalls=[*recalls, *[None] * 8], images=200, subjects=200)
+        held_out = shipped.metadata.held_out.model_copy(update={"recalls": [easy, hard, *[None] * 8]})
+        return " ".join(cautions(shipped.metadata.model_copy(update={"test": test, "held_out": held_out})))
+
+    assert "differ" not in cautions_for(wilson(92, 200), wilson(20, 20), wilson(72, 180))
+    assert "differ" in cautions_for(wilson(92, 200), wilson(60, 100), wilson(32, 100))
 
 
 def test_uneven_classes_lead_with_balanced_accuracy_and_each_recall(head, tmp_path):

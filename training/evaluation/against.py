@@ -8,7 +8,8 @@ from model.prediction import Verdict, judge
 from model.uncertainty import Estimate
 from training.calibration.out_of_sample import OutOfSample, share_of
 from training.evaluation.intervals import paired_difference
-from training.evaluation.seen_images import manifest_for, new_to
+from training.evaluation.model_inputs import manifest_for
+from training.evaluation.seen_images import new_to
 from training.evaluation.summary import Comparison
 from training.fit_result import Scored
 from training.overrides import Overrides

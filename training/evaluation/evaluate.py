@@ -12,18 +12,20 @@ from model.bundle.storage import Bundle
 from model.classifier import Classifier
 from model.drift import measure_drift
 from model.errors import UserError
+from training.data.entries import Entry
 from training.data.manifest import EXPLANATIONS, Manifest
 from training.data.sources import source_name
 from training.evaluation.against import compare_with
 from training.evaluation.cross_validated import cross_validated, why_not_cross_validated
 from training.evaluation.metrics import answer_metrics, labelled_metrics, whole_split_metrics
-from training.evaluation.seen_images import NoLabels, manifest_for, manifest_without_labels, new_to, splits_to_score
+from training.evaluation.model_inputs import NoLabels, manifest_for, manifest_without_labels
+from training.evaluation.seen_images import new_to, splits_to_score
 from training.evaluation.summary import BatchSummary, Summary
 from training.evaluation.timing import time_model
 from training.fit_result import Scored
 from training.overrides import Overrides
 from training.progress import Progress
-from training.recipe import DataSettings, data_settings_of
+from training.recipe import data_settings_of
 from training.scoring import score_with, with_look_alikes_of
 
 SUMMARY_FILE = "summary.json"
@@ -57,7 +59,7 @@ def evaluate(
     except NoLabels as lack:
         if unrelated or against:
             raise UserError(f"--against and --unrelated need labelled photos, and {lack}") from None
-        return _evaluate_unlabelled(bundle, name, source, data, device, progress)
+        return _evaluate_unlabelled(bundle, name, source, lack.entries, device, progress)
 
     description, splits = splits_to_score(found, bundle)
     offered = found.of(*splits)
@@ -94,16 +96,16 @@ def evaluate(
 
 
 def _evaluate_unlabelled(
-    bundle: Bundle, name: str, source: str, data: DataSettings, device: torch.device, progress: Progress
+    bundle: Bundle, name: str, source: str, entries: list[Entry], device: torch.device, progress: Progress
 ) -> Evaluation:
     """Summarise the model's answers to photos that have no labels, and test them for drift."""
     metadata = bundle.metadata
     progress.note(f"No folder or table in {source} names a class of the model, so its photos are taken as unlabelled")
-    manifest = manifest_without_labels(bundle, source, data, progress)
+    manifest = new_to(bundle, manifest_without_labels(metadata, entries, progress), ["test"])
     _note_left_out(manifest, progress)
     if not manifest.rows:
         raise UserError(f"{source} has no readable image that is new to the model")
-    scored = score_with(bundle, [row._replace(label="") for row in manifest.rows], device, progress)
+    scored = score_with(bundle, manifest.rows, device, progress)
     fields = _about(bundle, name, source, "photos with no labels", manifest) | answer_metrics(metadata, scored.scores)
     drift = measure_drift(scored.observations(metadata.classes, metadata.calibration), metadata)
     return Evaluation(BatchSummary(**fields, drift=drift), scored)

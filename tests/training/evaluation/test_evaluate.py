@@ -7,7 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageEnhance
 from sklearn import metrics as sklearn_metrics
 from torchmetrics.functional.classification import binary_calibration_error, multiclass_calibration_error
 
@@ -19,12 +19,12 @@ from model.prediction import calibrated, judge
 from model.scorer import Scores
 from tests.conftest import ODD_CLASSES
 from tests.pictures import EXAMPLES, blot, bursts, class_folders
-from tests.running import ROOT, train_tiny
+from tests.running import ROOT, as_options, train_tiny
 from training.calibration.out_of_sample import OutOfSample
 from training.data.splits import split
 from training.data.training_set import load_training_set
 from training.evaluation import seen_images
-from training.evaluation.metrics import metrics_of
+from training.evaluation.metrics import labelled_metrics
 from training.progress import Progress
 from training.recipe import DataSettings, Recipe
 
@@ -45,13 +45,15 @@ def splits_of(blots, model):
     return split(load_training_set(str(blots), None, recipe, Progress()), recipe)
 
 
-def test_the_figures_agree_with_other_libraries_and_with_counting(shipped):
+def test_the_metrics_agree_with_other_libraries_and_with_counting(shipped):
     torch.manual_seed(0)
     labels, calibration = torch.arange(400) % 10, shipped.metadata.calibration
     by_view = Scores(2 * torch.randn(400, 6, 10) + 2 * torch.eye(10)[labels, None], torch.randn(400, 6) * 9 + 3)
     scores, unrelated = by_view.averaged(), Scores(torch.randn(100, 10) * 3, torch.randn(100) * 4)
     found, answers = (
-        metrics_of(shipped.metadata, OutOfSample(scores, labels, torch.arange(400)), by_view.logits[:, 0], unrelated),
+        labelled_metrics(
+            shipped.metadata, OutOfSample(scores, labels, torch.arange(400)), by_view.logits[:, 0], unrelated
+        ),
         scores.logits.argmax(1),
     )
     closed, judgement = calibrated(scores.logits, calibration.temperature), judge(scores, calibration)
@@ -187,6 +189,9 @@ def test_two_models_are_compared_on_what_neither_has_seen(howsure, head_model, t
     options = ["--data", data, "--out", tmp_path / "out", "--model", head_model, "--against"]
     output = howsure("evaluate", *options, tmp_path / "other")[1]
     assert re.search(r"Better than other: \+66.67 points .* 100.0% against 33.3% on 30 images", output)
+    assert re.search(r"[\d.]+% of its answers are confident, against [\d.]+%", output)
+    namesake = shutil.copytree(tmp_path / "other", tmp_path / "old" / head_model.name)
+    assert f"Better than old/{head_model.name}:" in howsure("evaluate", *options, namesake)[1]
     assert "No clear difference" in howsure("evaluate", *options, head_model)[1]
 
 
@@ -203,3 +208,37 @@ def test_the_report_stands_alone_and_keeps_names_as_text(evaluated, odd_model, t
     assert "&lt;img src=x" in report and "<img src=x" not in report and str(tmp_path) not in report
     assert re.findall(r'src="(.{14})', report) == ["data:image/png"] * 6
     assert "AUROC" in report
+
+
+def test_no_report_replaces_one_of_another_kind(howsure, evaluated, head_model, tiny_backbone, tmp_path):
+    data = class_folders(tmp_path / "data", {"red": 4, "green": 4}, first_seed=400)
+    audit = ["audit", "--data", data, *as_options(tiny_backbone), "--out"]
+    assert evaluated(data, head_model) and evaluated(data, head_model)["images"] == 8
+    assert "another kind of report" in howsure(*audit, tmp_path / "out")[2]
+    shutil.rmtree(tmp_path / "out")
+    howsure(*audit, tmp_path / "out")
+    report = (tmp_path / "out" / "report.html").read_text()
+    assert "another kind of report" in evaluated(data, head_model)
+    assert (tmp_path / "out" / "report.html").read_text() == report
+
+
+@pytest.mark.parametrize("washed_out", [False, True])
+def test_photos_with_no_labels_are_checked_for_drift(howsure, evaluated, head_model, tmp_path, washed_out):
+    for seed in range(400, 440):
+        (folder := tmp_path / "data" / ("monday", "tuesday")[seed % 2]).mkdir(parents=True, exist_ok=True)
+        ImageEnhance.Color(blot(0, seed)).enhance(0.4 if washed_out else 1).save(folder / f"{seed}.png")
+    summary = evaluated(tmp_path / "data", head_model)
+    assert (summary["images"], summary["drift"]["detected"], "top1" in summary) == (40, washed_out, False)
+    assert summary["training_mix"] == {"blue": 0.25, "green": 0.375, "red": 0.375}
+    assert washed_out or summary["answer_mix"]["red"] == 1
+    report = (tmp_path / "out" / "report.html").read_text()
+    assert (report.count("<img src="), "have drifted" in report) == (24, washed_out)
+    status, output, errors = howsure("predict", tmp_path / "data", "--model", head_model, "--format", "jsonl")
+    assert (status, len(output.splitlines()), errors.count("have drifted")) == (0, 40, washed_out)
+
+
+def test_an_older_model_says_that_it_cannot_tell_drift(howsure, tmp_path):
+    data = class_folders(tmp_path / "data", {"today": 30}, first_seed=400)
+    output = howsure("evaluate", "--model", RELEASED / "3-resnet", "--data", data, "--out", tmp_path / "out")[1]
+    assert "cannot tell whether photos have drifted" in output
+    assert json.loads((tmp_path / "out" / "summary.json").read_text())["drift"] is None

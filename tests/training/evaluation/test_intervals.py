@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from model.uncertainty import binned_error, mean_of, noise_floor, wilson
+from training.calibration.held_out import reliability_bins
 from training.evaluation import intervals
 from training.evaluation.intervals import bootstrap, calibration_error, paired_difference
-from training.evaluation.metrics import agreement, how_calibrated
+from training.evaluation.metrics import calibration_metrics, f1_and_mcc
 
 
 @pytest.fixture
@@ -42,7 +44,7 @@ def test_the_interval_of_ece_still_shows_a_real_error(generator):
 def test_macro_f1_and_mcc_cover_where_they_have_an_interval(generator):
     def drawn():  # right 3 times in 4, and otherwise the next of three classes
         truth = generator.integers(3, size=120)
-        return agreement(truth, (truth + (generator.random(120) < 0.25)) % 3, np.arange(120))
+        return f1_and_mcc(truth, (truth + (generator.random(120) < 0.25)) % 3, np.arange(120))
 
     found = [drawn() for _ in range(120)]
     assert share_inside([f["macro_f1"] for f in found], 0.75) >= 0.9 <= share_inside([f["mcc"] for f in found], 0.625)
@@ -50,12 +52,13 @@ def test_macro_f1_and_mcc_cover_where_they_have_an_interval(generator):
 
 def test_too_few_mistakes_give_no_interval_and_one_class_no_mcc():
     truth, subjects = np.arange(12) % 3, np.arange(12)
-    found = agreement(truth, truth, subjects)
+    found = f1_and_mcc(truth, truth, subjects)
     assert (found["macro_f1"].value, found["macro_f1"].low, found["mcc"].high) == (1, None, None)
     assert (
-        how_calibrated(0.05 + np.linspace(0.6, 0.85, 12)[:, None] * np.eye(3)[truth], truth, subjects).nll.low is None
+        calibration_metrics(0.05 + np.linspace(0.6, 0.85, 12)[:, None] * np.eye(3)[truth], truth, subjects).nll.low
+        is None
     )
-    assert agreement(0 * truth, truth, subjects)["mcc"] is None
+    assert f1_and_mcc(0 * truth, truth, subjects)["mcc"] is None
 
 
 def test_pairing_narrows_the_interval_and_seeds_that_disagree_widen_it():
@@ -70,3 +73,22 @@ def test_pairing_narrows_the_interval_and_seeds_that_disagree_widen_it():
 def test_a_few_subjects_do_not_show_that_a_model_is_better(won, subjects):
     found = paired_difference([(np.arange(40) < won).astype(float)], [subjects], same_images=True)
     assert found.low < 0 < found.high
+
+
+def test_the_chance_level_of_ece_is_what_a_calibrated_model_shows_on_bursts():
+    generator, subjects = np.random.default_rng(0), np.arange(30).repeat(20)
+    errors, floors = [], []
+    for _ in range(200):
+        confidence = generator.uniform(0.5, 1, 30)
+        correct = generator.random(30) < confidence
+        bins = reliability_bins(confidence[subjects], correct[subjects], subjects)
+        errors.append(binned_error(bins))
+        floors.append(noise_floor(bins))
+    assert np.mean(floors) == pytest.approx(np.mean(errors), rel=0.08)
+
+
+@pytest.mark.parametrize(("sizes", "recalls"), [((60, 5), (0.97, 0.5)), ((25,) * 4, (0.95, 0.9, 0.6, 0.8))])
+def test_the_interval_of_balanced_accuracy_covers(sizes, recalls):
+    generator = np.random.default_rng(0)
+    found = [mean_of(list(map(wilson, generator.binomial(sizes, recalls), sizes))) for _ in range(1000)]
+    assert 0.92 <= np.mean([estimate.low <= np.mean(recalls) <= estimate.high for estimate in found]) <= 0.99
