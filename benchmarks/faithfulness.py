@@ -36,10 +36,13 @@ def sample_pixels(folder: Path, bundle: Bundle, count: int) -> Tensor:
 
 
 def faithfulness(bundle: Bundle, pixels: Tensor) -> Faithfulness:
+    """Hide what each image's map marks, and compare the effect with that of hiding a random place."""
     torch.manual_seed(0)
-    classifier, side = Classifier(bundle, torch.device("cpu")), pixels.shape[1]
+    classifier = Classifier(bundle, torch.device("cpu"))
+    side = pixels.shape[1]
     examined = [classifier.examine(image) for image in pixels.numpy()]
-    pairs, evidence = torch.tensor([found.ranking[:2] for found in examined]), _maps(examined)
+    pairs = torch.tensor([found.ranking[:2] for found in examined])
+    evidence = _maps(examined)
 
     def margin(images: Tensor) -> float:
         top, rival = classifier.scorer.score(images).logits.gather(1, pairs).T
@@ -59,7 +62,8 @@ def faithfulness(bundle: Bundle, pixels: Tensor) -> Faithfulness:
     scrambled = Classifier(dataclasses.replace(bundle, network=network), classifier.device)
     both = evidence[:SCRAMBLED], _maps([scrambled.examine(image) for image in pixels[:SCRAMBLED].numpy()])
     real, other = (m.flatten(1) - m.mean((1, 2))[:, None] for m in both)
-    whole, correlation = margin(pixels), functional.cosine_similarity(real, other).mean().item()
+    correlation = functional.cosine_similarity(real, other).mean().item()
+    whole = margin(pixels)
     return Faithfulness(whole, whole - hiding(marked), whole - fmean(map(hiding, moved)), correlation)
 
 

@@ -1,21 +1,23 @@
 """The command line and Python, beside other ways to run the same weights."""
 
+import importlib.util
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import timm
 import torch
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 
+from benchmarks import peers
 from benchmarks.apps import ROOT
 from benchmarks.inputs import PHONE, photo_folder, pretrained_bundle, real_data
 from benchmarks.measure import Row, median_seconds
@@ -33,7 +35,7 @@ from training.recipe import pretrained_recipe
 
 
 def _rate(*words: str | Path) -> float:
-    """Images a second over the later half of the lines that `predict` prints. They come a batch at a time."""
+    """Measure images a second over the later half of the lines that `predict` prints, a batch at a time."""
     with subprocess.Popen([*COMMAND, "predict", "--format", "jsonl", *words], cwd=ROOT, stdout=subprocess.PIPE) as run:
         times = [time.perf_counter() for _ in run.stdout or ()]
     half = len(times) // 2
@@ -41,42 +43,59 @@ def _rate(*words: str | Path) -> float:
 
 
 def shipped() -> Iterator[Row]:
-    yield from _beside_its_export(None, "shipped", 60, 600)
+    yield from _beside_its_export(None, "shipped", 40, 288)
 
 
 def pretrained() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as temp:
-        yield from _beside_its_export(pretrained_bundle(Path(temp)), "`pretrained`", 8, 32)
+        yield from _beside_its_export(pretrained_bundle(Path(temp)), "`pretrained`", 4, 16)
 
 
 def _beside_its_export(model: Path | None, name: str, singles: int, many: int) -> Iterator[Row]:
-    """Both go from files to sets and verdicts, through the same reader."""
-    reuse_small_blocks()  # as the commands do. It holds for the whole process, so the peer gains from it too.
-    bundle, files = load_bundle(model), [found.path for found in find_images(real_data() / "photos-test")][:many]
+    """Time howsure and its peers from files to verdicts, all through the same reader."""
+    reuse_small_blocks()  # as the commands do. It holds for the whole process, so the peers gain from it too.
+    bundle = load_bundle(model)
+    files = [found.path for found in find_images(real_data() / "photos-test")][:many]
+    cpu = torch.device("cpu")
+    served = serving_dtype(bundle.network, cpu)
     with tempfile.TemporaryDirectory() as temp:
-        export_onnx(bundle, Path(temp, "model.onnx"))
-        session = onnxruntime.InferenceSession(Path(temp, "model.onnx"))
+        export_onnx(bundle, export := Path(temp, "model.onnx"))
+        for dtype in dict.fromkeys([served, torch.float32]):
+            classifier = Classifier(bundle, cpu, dtype)
+            rivals = {"ONNX Runtime": peers.onnx_runtime(export, classifier.pixels)}
+            if importlib.util.find_spec("openvino"):  # our default meets its default, and float32 meets float32
+                side = bundle.metadata.preprocessing.size
+                rivals["OpenVINO"] = peers.openvino(export, classifier.pixels, side, float32=dtype != served)
+            else:
+                print("No OpenVINO: its rows are not measured. See docs/benchmarks.md", file=sys.stderr)
+            what = f"{name} in {str(dtype).removeprefix('torch.')}"
+            yield from _compare(what, classifier, rivals, files[:singles], files)
 
-    def peer(some: list[str], size: int) -> None:
-        for start in range(0, len(some), size):
-            pixels = np.stack([classifier.pixels(file) for file in some[start : start + size]])
-            session.run(None, {"images": pixels.transpose(0, 3, 1, 2).astype(np.float32) / 255})
 
-    for dtype in dict.fromkeys([serving_dtype(bundle.network, cpu := torch.device("cpu")), torch.float32]):
-        classifier, what = Classifier(bundle, cpu, dtype), f"{name} in {str(dtype).removeprefix('torch.')}"
-        one, their_one, folder, *theirs = median_seconds(
-            lambda ours=classifier: [ours.predict(file) for file in files[:singles]],  # type: ignore[misc]
-            lambda: peer(files[:singles], 1),
-            lambda ours=classifier: ours.predict_many(files),  # type: ignore[misc]
-            *(partial(peer, files, size) for size in (1, 16)),
-            rounds=3,
-        )
-        yield Row(f"One photo, {what}", 1000 * one / singles, "ONNX Runtime", 1000 * their_one / singles, "ms")
-        yield Row(f"A folder, {what}", len(files) / folder, "ONNX Runtime", len(files) / min(theirs), "images a second")
+def _compare(
+    what: str,
+    ours: Classifier,
+    rivals: dict[str, tuple[peers.Answerer, list[peers.Answerer]]],
+    singles: list[str],
+    folder: list[str],
+) -> Iterator[Row]:
+    """Time photos one at a time, and then a folder, for which each rival takes its fastest setting."""
+    one_by_one = [partial(single, singles) for single, _ in rivals.values()]
+    own, *theirs = median_seconds(lambda: [ours.predict(file) for file in singles], *one_by_one, rounds=3)
+    for peer, seconds in zip(rivals, theirs, strict=True):
+        yield Row(f"One photo, {what}", 1000 * own / len(singles), peer, 1000 * seconds / len(singles), "ms")
+    ours.predict_many(folder)
+    fastest = [
+        min((partial(way, folder) for way in ways), key=lambda run: min(timeit.repeat(run, number=1, repeat=2)))
+        for _, ways in rivals.values()
+    ]
+    own, *theirs = median_seconds(partial(ours.predict_many, folder), *fastest, rounds=3, warm_up=False)
+    for peer, seconds in zip(rivals, theirs, strict=True):
+        yield Row(f"A folder, {what}", len(folder) / own, peer, len(folder) / seconds, "images a second")
 
 
 def precision() -> Iterator[Row]:
-    """A model is trained at this CPU's precision, and answers its set's test photos in both."""
+    """Count the test photos whose answer in bf16 is close to that in float32, and the same alone as in a batch."""
     if training_dtype(cpu := torch.device("cpu")) == torch.float32:
         print("No bf16: its rows are not measured", file=sys.stderr)
         return
@@ -99,9 +118,11 @@ def _probabilities(classifier: Classifier, pixels: list[Pixels]) -> torch.Tensor
 
 @torch.inference_mode()
 def _timm_rate(images: Path) -> float:
+    """Measure images a second for the default backbone, run the usual way with timm and a DataLoader."""
     model = timm.create_model(pretrained_recipe().backbone, True, img_size=224).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_data_config({"input_size": (3, 224, 224)}, model=model))
-    started, found = time.perf_counter(), ImageFolder(images, prepare)
+    started = time.perf_counter()
+    found = ImageFolder(images, prepare)
     for batch, _ in DataLoader(found, batch_size=16, num_workers=os.cpu_count() or 1, multiprocessing_context="fork"):
         model(batch)
     return len(found) / (time.perf_counter() - started)
@@ -121,7 +142,8 @@ def on_gpu() -> Iterator[Row]:
         print("No GPU: its rows are not measured", file=sys.stderr)
         return
     ours, plain = (Classifier.load(device=device).scorer for device in ("cuda", "cpu"))
-    many, name = torch.randint(256, (16384, 32, 32, 3), dtype=torch.uint8), torch.cuda.get_device_name()
+    many = torch.randint(256, (16384, 32, 32, 3), dtype=torch.uint8)
+    name = torch.cuda.get_device_name()
     single, batch, cpu_single, cpu_batch = median_seconds(
         lambda: ours.score(many[:1]),
         lambda: ours.score(many),

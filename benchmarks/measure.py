@@ -22,13 +22,14 @@ def rows_of(benchmark: Callable[[], Iterator[Row]]) -> list[Row]:
     return list(benchmark())
 
 
-def median_seconds(*rivals: Callable[[], object], rounds: int) -> list[float]:
-    """The rivals take turns, so that a change in the machine's speed falls on all of them."""
+def median_seconds(*rivals: Callable[[], object], rounds: int, warm_up: bool = True) -> list[float]:
+    """Time each rival. They take turns, so that a change in the machine's speed falls on all of them."""
     times: list[list[float]] = [[] for _ in rivals]
     for _ in range(rounds):
         for rival, found in zip(rivals, times, strict=True):
             time.sleep(0.2)  # a thread pool spins for a while after its work, which would slow the next rival
-            rival()
+            if warm_up:
+                rival()
             started = time.perf_counter()
             rival()
             found.append(time.perf_counter() - started)

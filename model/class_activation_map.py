@@ -14,7 +14,7 @@ MAP_SIDE = 32
 
 
 def class_activation_map(network: Network, maps: Sequence[Tensor], contrast: Tensor) -> NDArray[np.float32]:
-    """One image's features, each (views, C, h, w) -> (MAP_SIDE, MAP_SIDE).
+    """Make a square map of the evidence from one image's features, each of which is (views, C, h, w).
 
     `contrast` has a 1 for the class that counts as positive and a -1 for its rival.
     """

@@ -20,8 +20,10 @@ from model.networks.test_time_augmentation import as_images, take_views
 # These bound memory, whatever the image size and the number of views. A CPU is no faster with more, and up to here the
 # shipped network's maps stay under `allocator.REUSED_BYTES`.
 PIXELS_A_PASS = {"cpu": 36 * 32 * 32, "mps": 192 * 32 * 32, "cuda": 3072 * 32 * 32}
+BACKBONE_PIXELS_A_PASS = 2 * 224 * 224  # on a CPU. Two images share the cost of reading the weights from memory.
 Result = TypeVar("Result")
-_BACKBONES = WeakKeyDictionary[Backbone, dict[tuple[object, ...], Backbone]]()
+# Networks that share a backbone share its frozen copy too, so that a newly fitted head is ready at once.
+_FROZEN_BACKBONES = WeakKeyDictionary[Backbone, dict[tuple[object, ...], Backbone]]()
 
 
 class Scores(NamedTuple):
@@ -36,10 +38,11 @@ class Scores(NamedTuple):
         return Scores(self.logits[chosen], self.familiarity[chosen])
 
     def as_one_view(self) -> "Scores":
+        """Add an axis of views."""
         return Scores(self.logits[:, None], self.familiarity[:, None])
 
     def averaged(self) -> "Scores":
-        """From scores that have a second axis, of views."""
+        """Average over the second axis, which is that of the views."""
         return Scores(self.logits.mean(1), self.familiarity.mean(1))
 
 
@@ -57,35 +60,41 @@ class Runner(nn.Module):
         super().__init__()
         backbone = backbone_of(network)
         self.has_backbone = backbone is not None
-        self.views, self.device, self.dtype = views, device, dtype or serving_dtype(network, device)
+        self.views = views
+        self.device = device
+        self.dtype = dtype or serving_dtype(network, device)
         self.workers = worker_count() if device.type == "cpu" else 1
-        fixing = device, self.dtype, can_pack(device, self.dtype) and not portable
-        if backbone:  # its heads share one copy, so that a new head is ready at once
-            copies = _BACKBONES.setdefault(backbone, {})
-            copies[fixing] = copies.get(fixing) or frozen_copy(backbone, *fixing)
-            self.network: Network = copy.deepcopy(network, {id(backbone): copies[fixing]}).eval().to(device)
+        settings = device, self.dtype, can_pack(device, self.dtype) and not portable
+        if backbone:
+            copies = _FROZEN_BACKBONES.setdefault(backbone, {})
+            copies[settings] = copies.get(settings) or frozen_copy(backbone, *settings)
+            self.network: Network = copy.deepcopy(network, {id(backbone): copies[settings]}).eval().to(device)
         else:
-            self.network = frozen_copy(network, *fixing)
+            self.network = frozen_copy(network, *settings)
 
     def batch_size(self, side: int) -> int:
-        """The number of images that keeps the device busy."""
+        """Return the number of images that keeps the device busy."""
         return self.workers * self._pass_size(side)
 
     def stream_size(self, side: int) -> int:
-        """How many to take at a time from a long run of images. The lanes wait for each other at the end of those."""
+        """Return how many to take at a time from a long run of images. The workers wait for each other after those."""
         return 4 * self.batch_size(side)
 
     def _pass_size(self, side: int) -> int:
-        if self.device.type == "cpu" and self.has_backbone and self.dtype != torch.float32:
-            return 1  # or its rounding would make an answer depend on its batch
-        return max(1, PIXELS_A_PASS[self.device.type] // (self.views * side * side))
+        """Return the number of images that go through the network together."""
+        pixels = PIXELS_A_PASS[self.device.type]
+        if self.device.type == "cpu" and self.has_backbone:
+            if self.dtype != torch.float32:
+                return 1  # or its rounding would make an answer depend on its batch
+            pixels = BACKBONE_PIXELS_A_PASS
+        return max(1, pixels // (self.views * side * side))
 
     def features(self, images: Tensor) -> list[Tensor]:
         with computing_in(self.dtype, self.device):
             return self.network.features(images.contiguous(memory_format=torch.channels_last))
 
     def in_passes(self, work: Callable[[Tensor], Result], pixels: Tensor) -> list[Result]:
-        """Any number of (S, S, 3) byte images, given to `work` as images on the device, a bounded part at a time."""
+        """Run `work` on any number of (S, S, 3) byte images, which it gets on the device a bounded part at a time."""
 
         @torch.inference_mode()
         def run(part: Tensor) -> Result:
@@ -98,6 +107,8 @@ class Runner(nn.Module):
 
 
 class Scorer(Runner):
+    """A runner that gives logits and OOD scores."""
+
     def __init__(
         self,
         network: Network,
@@ -111,14 +122,16 @@ class Scorer(Runner):
         self.ood_score = copy.deepcopy(ood_score).eval().requires_grad_(False).to(device)
 
     def forward(self, images: Tensor) -> tuple[Scores, list[Tensor]]:
-        """(N, 3, S, S) in [0, 1] -> the scores of each view, and the features as (N * views, C, h, w)."""
+        """Score each view of (N, 3, S, S) images in [0, 1]. Also return the features, as (N * views, C, h, w)."""
         maps = self.features(take_views(images, self.views).flatten(0, 1))
-        logits, by_image = self.network.head(maps), (-1, self.views)
+        logits = self.network.head(maps)
+        by_image = (-1, self.views)
         return Scores(logits.unflatten(0, by_image), self.ood_score(maps, logits).unflatten(0, by_image)), maps
 
     def score_views(self, pixels: Tensor) -> Scores:
+        """Score each view of each image, and return the scores on the CPU."""
         return Scores.joined(self.in_passes(lambda images: Scores(*(part.cpu() for part in self(images)[0])), pixels))
 
     def score(self, pixels: Tensor) -> Scores:
-        """On the CPU, as the mean over views."""
+        """Score each image as the mean over its views."""
         return self.score_views(pixels).averaged()

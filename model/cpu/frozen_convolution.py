@@ -13,14 +13,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from model.cpu.packed import PackedConvolution, as_map
-from model.cpu.winograd import Conv3x3, each, tile_matrices, to_points
+from model.cpu.winograd import Conv3x3, tile_matrices, times_each, to_points
 
 MIN_TILE = 4
 MIN_BATCH = 4  # for fewer maps, reading the larger filters costs more than it saves
 
 
 class _Plan(NamedTuple):
-    """For T tiles a side, each of P points a side."""
+    """The transforms for one size of map, which has T tiles a side, each of P points a side."""
 
     data: Tensor  # (T * P, side)
     products: PackedConvolution  # one group for each of the P * P points
@@ -29,7 +29,8 @@ class _Plan(NamedTuple):
 
 def _plan(trained: Conv3x3, side: int) -> _Plan:
     tile = max(MIN_TILE, math.ceil(side / 2))
-    (data, kernel, out), points = tile_matrices(tile), tile + 2
+    points = tile + 2
+    data, kernel, out = tile_matrices(tile)
     padded = functional.pad(torch.eye(side, dtype=torch.float64), (0, 0, 1, tile))
     rows = torch.cat([data @ padded[start : start + points] for start in range(0, side, tile)])
     filters = torch.kron(kernel, kernel).float() @ trained.weight.flatten(2).flatten(0, 1).T
@@ -54,11 +55,12 @@ class FrozenConv3x3(nn.Module):
         if side not in self._plans:
             self._plans[side] = _plan(self.trained, side)
         data, products, out = self._plans[side]
-        (tile, points), outputs = out.shape, self.trained.out_channels
+        tile, points = out.shape
+        outputs = self.trained.out_channels
         tiles = len(data) // points
         x = to_points(maps, data).view(tiles, points, tiles, points, count, inputs).permute(4, 0, 2, 1, 3, 5)
         y = products(as_map(x.flatten(3))).permute(0, 2, 3, 1).reshape(-1, points, points * outputs)
-        y = each(out, each(out, y).view(-1, points, outputs))
+        y = times_each(out, times_each(out, y).view(-1, points, outputs))
         # (N, T, T, tile, tile, C) -> (N, T, tile, T, tile, C), which is the whole map in channels-last order
         y = y.view(count, tiles, tiles, tile, tile, outputs).transpose(2, 3).contiguous()
         return y.view(count, tiles * tile, tiles * tile, -1)[:, :side, :side].permute(0, 3, 1, 2)

@@ -15,14 +15,18 @@ MAX_WORKERS = 4  # each holds the memory of a pass
 
 @cache
 def worker_count() -> int:
+    """Choose the largest number of workers that divides the cores evenly."""
     cores = torch.get_num_threads()
     return max(count for count in range(1, MAX_WORKERS + 1) if cores % count == 0)
 
 
 @cache
 def workers() -> ThreadPoolExecutor:
-    cores, count = torch.get_num_threads(), worker_count()
-    pool, all_started = ThreadPoolExecutor(count, "lane"), threading.Barrier(count)
+    """Start the pool of workers, each with its share of the cores."""
+    cores = torch.get_num_threads()
+    count = worker_count()
+    pool = ThreadPoolExecutor(count, "worker")
+    all_started = threading.Barrier(count)
 
     def take_share(_: int) -> None:
         torch.get_num_threads()  # or the thread's first operation would reset it to the default

@@ -20,12 +20,13 @@ MAX_SIDE, MIN_CHANNELS, MIN_BATCH = 16, 32, 32
 
 
 def _evaluation(points: Tensor, terms: int) -> Tensor:
+    """Make the matrix that evaluates a polynomial of so many terms at the points, and at infinity."""
     at_infinity = torch.eye(terms, dtype=points.dtype)[-1:]
     return torch.cat([points[:, None] ** torch.arange(terms), at_infinity])
 
 
 def tile_matrices(tile: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Matrices (P, P), (P, 3), (tile, P) with `out @ ((data @ x) * (kernel @ w))` a 1-D convolution; P is tile + 2."""
+    """Make the matrices for which `out @ ((data @ x) * (kernel @ w))` is a 1-D convolution with `tile` outputs."""
     points = torch.tensor(POINTS[: tile + 1], dtype=torch.float64)
     return torch.linalg.inv(_evaluation(points, tile + 2)).T, _evaluation(points, 3), _evaluation(points, tile).T
 
@@ -33,7 +34,7 @@ def tile_matrices(tile: int) -> tuple[Tensor, Tensor, Tensor]:
 @cache
 @torch.inference_mode(False)
 def _transforms(side: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The matrices of all the tiles of a padded row, joined: (K, side), (K, 3), (side, K)."""
+    """Join the matrices of all the tiles of a padded row: (K, side), (K, 3), (side, K)."""
     data, kernel, out = [], [], []
     padded = nn.functional.pad(torch.eye(side, dtype=torch.float64), (0, 0, 1, 1))
     for start in range(0, side, TILE):
@@ -45,23 +46,25 @@ def _transforms(side: int) -> tuple[Tensor, Tensor, Tensor]:
     return torch.cat(data).float(), torch.cat(kernel).float(), torch.block_diag(*out).float()
 
 
-def each(matrix: Tensor, batch: Tensor) -> Tensor:
+def times_each(matrix: Tensor, batch: Tensor) -> Tensor:
+    """Multiply one matrix by each matrix of a batch."""
     return torch.bmm(matrix.expand(len(batch), -1, -1), batch)
 
 
 # These two are each other's transpose. Their strided views let the matrix products do all the moving of data.
 def to_points(maps: Tensor, matrix: Tensor) -> Tensor:
-    """(N, C, S, S) -> (K*K, N, C)"""
+    """Transform maps, (N, C, S, S), to their values at the points, (K*K, N, C)."""
     n, c, side, _ = maps.shape
-    rows = each(matrix, maps.permute(0, 2, 3, 1).reshape(n, side, side * c))
-    return each(matrix, rows.view(-1, side, c)).view(n, -1, c).transpose(0, 1)
+    rows = times_each(matrix, maps.permute(0, 2, 3, 1).reshape(n, side, side * c))
+    return times_each(matrix, rows.view(-1, side, c)).view(n, -1, c).transpose(0, 1)
 
 
 def from_points(points: Tensor, matrix: Tensor) -> Tensor:
-    """(K*K, N, C) -> (N, C, S, S), channels-last"""
-    (_, n, c), (side, k) = points.shape, matrix.shape
-    rows = each(matrix, points.view(k, -1, c).transpose(0, 1))
-    return each(matrix, rows.view(k, -1, c).transpose(0, 1)).view(n, side, side, c).permute(0, 3, 1, 2)
+    """Transform values at the points, (K*K, N, C), back to channels-last maps, (N, C, S, S)."""
+    _, n, c = points.shape
+    side, k = matrix.shape
+    rows = times_each(matrix, points.view(k, -1, c).transpose(0, 1))
+    return times_each(matrix, rows.view(k, -1, c).transpose(0, 1)).view(n, side, side, c).permute(0, 3, 1, 2)
 
 
 class _Convolution(torch.autograd.Function):
@@ -83,7 +86,7 @@ class _Convolution(torch.autograd.Function):
 
 
 def winograd_conv2d(maps: Tensor, weight: Tensor) -> Tensor:
-    """`conv2d(maps, weight, padding=1)` for square float32 maps on the CPU."""
+    """Compute `conv2d(maps, weight, padding=1)` for square float32 maps on the CPU."""
     return _Convolution.apply(maps, weight)
 
 

@@ -15,11 +15,11 @@ class ConvNet(Network):
     widths: tuple[int, ...]  # channels of each stage's map
 
     def contributions(self, maps: Sequence[Tensor], contrast: Tensor) -> Tensor:
-        """(N, 1, h, w): activation times the gradient of `logits @ contrast`, summed over channels."""
+        """Multiply the last map by the gradient of `logits @ contrast`, and sum over channels: (N, 1, h, w)."""
         raise NotImplementedError
 
     def evidence(self, maps: Sequence[Tensor], contrast: Tensor) -> Tensor:
-        """Contributions are coarse. The first stage's energy draws them from flat ground onto the object."""
+        """Weight the coarse contributions by the first stage's energy, which draws them onto the object."""
         energy = maps[0].float().square().sum(1, keepdim=True)
         return functional.interpolate(self.contributions(maps, contrast), energy.shape[2:], mode="bicubic") * energy
 

@@ -14,15 +14,23 @@ NAME = "vit_small_patch14_dinov2"
 PATCH, WIDTH, HEADS, DEPTH = 14, 384, 6, 12
 
 
+def _linear(inputs: int, outputs: int) -> nn.Linear:
+    """Make a linear layer without the time that it takes to draw random weights, since stored ones replace them."""
+    layer = nn.Linear(1, outputs)
+    layer.in_features = inputs
+    layer.weight = nn.Parameter(torch.zeros(outputs, inputs))
+    return layer
+
+
 class Attention(nn.Module):
     num_heads = HEADS
     scale = (WIDTH // HEADS) ** -0.5
 
     def __init__(self) -> None:
         super().__init__()
-        self.qkv = nn.Linear(WIDTH, 3 * WIDTH)
+        self.qkv = _linear(WIDTH, 3 * WIDTH)
         self.q_norm = self.k_norm = nn.Identity()
-        self.proj = nn.Linear(WIDTH, WIDTH)
+        self.proj = _linear(WIDTH, WIDTH)
 
     def forward(self, tokens: Tensor) -> Tensor:
         queries, keys, values = self.qkv(tokens).unflatten(2, (3, HEADS, -1)).permute(2, 0, 3, 1, 4).unbind()
@@ -31,7 +39,7 @@ class Attention(nn.Module):
 
 class Mlp(nn.Sequential):
     def __init__(self) -> None:
-        super().__init__(OrderedDict(fc1=nn.Linear(WIDTH, 4 * WIDTH), act=nn.GELU(), fc2=nn.Linear(4 * WIDTH, WIDTH)))
+        super().__init__(OrderedDict(fc1=_linear(WIDTH, 4 * WIDTH), act=nn.GELU(), fc2=_linear(4 * WIDTH, WIDTH)))
 
 
 class LayerScale(nn.Module):

@@ -17,7 +17,7 @@ LOGIT_SCALE = 10  # the head predicts 0 or 1 for a class, and this puts its temp
 
 
 class Part(Record):
-    """One stretch of the embedding, of unit length."""
+    """One stretch of the embedding: a block's patches, pooled in one way and scaled to unit length."""
 
     pooling: Pooling
     block: NegativeInt

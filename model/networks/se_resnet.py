@@ -45,6 +45,7 @@ class WhiteningStem(nn.Module):
         self.register_buffer("bias", torch.zeros(STEM_CHANNELS))
 
     def fit(self, images: Tensor) -> None:
+        """Set the filters to the principal components of the images' patches, scaled to unit variance."""
         patches = functional.unfold(images, PATCH, stride=PATCH).mT.flatten(0, 1).double()
         variances, axes = torch.linalg.eigh(patches.T.cov())
         filters = axes.T / (variances[:, None] + 3e-5).sqrt()  # the floor keeps compression noise from being raised
@@ -104,6 +105,6 @@ class SEResNet(ConvNet):
         return self.classify(self.dropout(maps[-1].permute(0, 2, 3, 1).mean((1, 2), dtype=torch.float32)))
 
     def contributions(self, maps: Sequence[Tensor], contrast: Tensor) -> Tensor:
-        """The head is linear, so its weights are the gradient (Zhou et al., arXiv 1512.04150)."""
+        """Use the linear head's weights, which are its gradient (Zhou et al., arXiv 1512.04150)."""
         last = maps[-1].float()
         return torch.einsum("c,nchw->nhw", contrast @ self.classify.weight, last)[:, None] / last[0, 0].numel()

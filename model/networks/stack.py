@@ -33,7 +33,8 @@ class Stack(ConvNet):
         rates = iter(torch.linspace(spec.dropout[0], spec.dropout[1], places).tolist())
         self.widths = tuple(group[-1] for group in groups)
         self.stages = nn.ModuleList()
-        channels, depth = 3, 0
+        channels = 3
+        depth = 0
         for group in groups:
             stage = nn.Sequential()
             for width in group:
@@ -41,7 +42,8 @@ class Stack(ConvNet):
                 stage.extend([ConvNorm(channels, width, normed), nn.ReLU()])
                 if spec.dropout_after == "convolution":
                     stage.append(nn.Dropout(next(rates)))
-                channels, depth = width, depth + 1
+                channels = width
+                depth += 1
             stage.append(nn.MaxPool2d(2, ceil_mode=True))
             if spec.dropout_after == "pool":
                 stage.append(nn.Dropout(next(rates)))
@@ -63,7 +65,7 @@ class Stack(ConvNet):
         return self.classify(maps[-1].float())
 
     def contributions(self, maps: Sequence[Tensor], contrast: Tensor) -> Tensor:
-        """For one image the head is a product of matrices, less the units that its ReLUs shut off."""
+        """Work out the gradient by hand: multiply the head's matrices, less the units that its ReLUs shut off."""
         last = maps[-1].float()
         outputs = list(accumulate(self.classify, lambda values, layer: layer(values), initial=last))[1:]
         gradients = contrast.expand(len(last), -1)

@@ -17,7 +17,7 @@ VIEW_NAMES = {1: "one view", 2: "two views (mirrored)", 6: "six views (three shi
 
 
 def as_images(pixels: Tensor) -> Tensor:
-    """(N, S, S, 3) bytes -> (N, 3, S, S) in [0, 1], channels-last."""
+    """Turn (N, S, S, 3) bytes into channels-last images of (N, 3, S, S) in [0, 1]."""
     return pixels.permute(0, 3, 1, 2) / 255
 
 
@@ -31,12 +31,12 @@ def _shifted(images: Tensor, shift: int) -> Tensor:
 
 
 def take_views(images: Tensor, count: int) -> Tensor:
-    """(N, C, S, S) -> (N, count, C, S, S)"""
+    """Take the first `count` views of each image: (N, C, S, S) -> (N, count, C, S, S)."""
     shifted = {shift: _shifted(images, shift) for shift in dict.fromkeys(view.shift for view in VIEWS[:count])}
     return torch.stack([shifted[s].flip(-1) if mirrored else shifted[s] for s, mirrored in VIEWS[:count]], 1)
 
 
 def merge_views(maps: Tensor) -> Tensor:
-    """Line up one map a view with the image, and average: (count, C, S, S) -> (C, S, S)."""
+    """Undo each view's mirroring and shift, and average their maps: (count, C, S, S) -> (C, S, S)."""
     aligned = [_shifted(m.flip(-1) if v.mirrored else m, -v.shift) for m, v in zip(maps, VIEWS, strict=False)]
     return torch.stack(aligned).mean(0)
