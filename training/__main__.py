@@ -31,11 +31,13 @@ def main(
 ) -> None:
     """Train a model. The arguments are those of `howsure train`."""
     with exit_on_user_error(), joined(pick_device(device)) as process:
-        chosen, out = load_recipe(recipe, parse_overrides(overrides)), out.expanduser()
+        chosen = load_recipe(recipe, parse_overrides(overrides))
+        out = out.expanduser()
         tune_process(chosen)
         progress = ConsoleProgress() if process.is_main else Progress()
-        if made := train(chosen, data, out, process, progress, unrelated=unrelated):
-            print(*training_summary(made[0].metadata, made[1]), f"Wrote {printable(str(out))}", sep="\n")
+        if written := train(chosen, data, out, process, progress, unrelated=unrelated):
+            bundle, audit = written
+            print(*training_summary(bundle.metadata, audit), "", f"Wrote {printable(str(out))}", sep="\n")
 
 
 if __name__ == "__main__":

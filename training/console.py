@@ -24,10 +24,10 @@ class ConsoleProgress(Progress):
 
     def epoch(self, row: Epoch) -> None:
         if self._last_epoch != row.number - 1:
-            self._console.print("epoch  train loss  held-out loss  held-out top-1  images/s  seconds", style="bold")
+            self._console.print("epoch  train loss  held-out loss  held-out accuracy  images/s  seconds", style="bold")
         self._last_epoch = row.number
         self._console.print(
-            f"{row.number:5}  {row.train_loss:10.4f}  {row.held_out_loss:13.4f}  {row.held_out_accuracy:14.2%}  "
+            f"{row.number:5}  {row.train_loss:10.4f}  {row.held_out_loss:13.4f}  {row.held_out_accuracy:17.2%}  "
             f"{row.images_per_second:8.0f}  {row.seconds:7.1f}"
         )
 
@@ -37,13 +37,15 @@ class ConsoleProgress(Progress):
         bar = rich.progress.Progress(
             console=self._console, transient=True, refresh_per_second=2, speed_estimate_period=300, disable=not live
         )
-        task, logged = bar.add_task(name, total=total, completed=done), time.monotonic()
+        task = bar.add_task(name, total=total, completed=done)
+        logged = time.monotonic()
 
         def advance(units: int) -> None:
             nonlocal logged
             bar.advance(task, units)
             if not live and time.monotonic() - logged > LOG_EVERY_SECONDS:  # a log file cannot show a bar
-                logged, state = time.monotonic(), bar.tasks[0]
+                logged = time.monotonic()
+                state = bar.tasks[0]
                 self.note(f"{name}: {state.percentage:.0f}%, about {(state.time_remaining or 0) / 60:.0f} min left")
 
         with bar:

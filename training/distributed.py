@@ -22,35 +22,40 @@ class Process:
 
     @property
     def is_main(self) -> bool:
-        """Only the first process reports and writes."""
+        """Say whether this is the first process, which alone reports and writes."""
         return self.rank == 0
 
     def synchronised(self, network: nn.Module) -> nn.Module:
+        """Wrap a network so that its gradients are averaged over the processes."""
         return nn.parallel.DistributedDataParallel(network) if self.count > 1 else network
 
     def summed(self, values: Tensor) -> Tensor:
-        """Adds every other process's values in place."""
+        """Add every other process's values to these, in place."""
         if self.count > 1:
             distributed.all_reduce(values)
         return values
 
     def gathered(self, value: Any) -> list[Any]:
-        """Every process's value, by rank."""
+        """Collect every process's value, by rank."""
         values = [value] * self.count
         if self.count > 1:
             distributed.all_gather_object(values, value)
         return values
 
     def agree(self, value: object, what: str) -> None:
+        """Refuse to go on unless every process has the same value."""
         if any(other != value for other in self.gathered(value)):
             raise UserError(f"the processes do not see the same {what}")
 
     def describe(self, dtype: torch.dtype) -> str:
-        return describe(self.device, dtype) + f", {self.count} processes" * (self.count > 1)
+        """Name the hardware and the precision."""
+        hardware = describe(self.device, dtype)
+        return f"{hardware}, {self.count} processes" if self.count > 1 else hardware
 
 
 @contextmanager
 def joined(device: torch.device) -> Iterator[Process]:
+    """Join the group of processes that torchrun started, if it started several."""
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Process(device)
         return

@@ -15,13 +15,14 @@ LOCK_FILE = ".howsure.lock"
 
 
 def require_folder(out: Path) -> None:
+    """Refuse an `--out` that is a file."""
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file; --out takes a folder")
 
 
 @contextmanager
 def claimed(out: Path) -> Iterator[None]:
-    """Holds a folder for one run. The lock dies with its process, and a run that wrote nothing leaves nothing."""
+    """Hold a folder for one run. The lock dies with its process, and a run that wrote nothing leaves nothing."""
     require_folder(out)
     created = [folder for folder in (out, *out.parents) if not folder.exists()]
     out.mkdir(parents=True, exist_ok=True)
@@ -42,7 +43,7 @@ def claimed(out: Path) -> Iterator[None]:
 
 
 def interrupted_run(out: Path, recipe: AnyRecipe | None) -> RunState | None:
-    """Refuses a folder that holds any other run."""
+    """Return the state of this recipe's unfinished run in `out`, if any. Refuse a folder that holds another run."""
     if (out / METADATA_FILE).exists():
         raise UserError(f"{out} already holds a finished run; choose another --out")
     if not (out / CHECKPOINT_FILE).exists():

@@ -16,12 +16,12 @@ Checked = TypeVar("Checked", bound=Record)
 BY_CLASS = {("data", "groups"), ("answers", "catch")}  # their keys are class names, which may hold a dot
 
 
-class Whole(dict[str, Any]):
+class WholeTable(dict[str, Any]):
     """A table that takes the place of the one that it is set over. Any other changes only the keys that it has."""
 
 
 def parse_overrides(words: Iterable[str] | None) -> Overrides:
-    """From the `KEY=VALUE` of each `--set`."""
+    """Parse the `KEY=VALUE` of each `--set`. A value is TOML, or else a bare word."""
     settings = {}
     for text in words or ():
         key, equals, value = (part.strip() for part in text.partition("="))
@@ -31,12 +31,12 @@ def parse_overrides(words: Iterable[str] | None) -> Overrides:
             parsed = tomllib.loads(f"value = {value}")["value"]
         except tomllib.TOMLDecodeError:
             parsed = value  # a bare word, whose quotes the shell would have taken
-        settings[key] = Whole(parsed) if isinstance(parsed, dict) else parsed
+        settings[key] = WholeTable(parsed) if isinstance(parsed, dict) else parsed
     return settings
 
 
 def resolve(kind: type[Checked], name: str, table: Overrides, *changes: Overrides) -> Checked:
-    """Check a table after making each of the `changes` in turn."""
+    """Apply each of the `changes` to a table in turn, and check the result as a record of this `kind`."""
     tree = json.loads(_as_json(table))
     for (*sections, leaf), value in (found for settings in changes for found in _leaves(settings)):
         branch = tree
@@ -54,25 +54,26 @@ def resolve(kind: type[Checked], name: str, table: Overrides, *changes: Override
 
 
 def _leaves(settings: Overrides, above: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield each value of nested or dotted settings, with its path of keys."""
     for key, value in settings.items():
         path, rest = above, str(key)
         while "." in rest and path not in BY_CLASS:
             section, rest = rest.split(".", 1)
             path += (section,)
         path += (rest,)
-        if isinstance(value, Mapping) and not isinstance(value, Whole) and (value or path not in BY_CLASS):
+        if isinstance(value, Mapping) and not isinstance(value, WholeTable) and (value or path not in BY_CLASS):
             yield from _leaves(value, path)
         else:
             yield path, value
 
 
 def _as_json(value: Any) -> str:
-    """NumPy's numbers and arrays become Python's, and a path its text."""
+    """Write a value as JSON. NumPy's numbers and arrays become Python's, and a path becomes its text."""
     return json.dumps(value, default=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
 
 
 def _inherit(tree: dict[str, Any]) -> None:
-    """A table of the polish names only what it changes, so that `augmentation.flip = false` holds throughout."""
+    """Fill the polish's tables from the main ones, so that `augmentation.flip = false` holds throughout."""
     for key in "augmentation", "loss":
         match tree.get(key), tree.get("polish"):
             case dict(main), dict(polish) if isinstance(polish.get(key), dict):
@@ -80,6 +81,7 @@ def _inherit(tree: dict[str, Any]) -> None:
 
 
 def read_toml(name: str, built_in: Path, noun: str) -> dict[str, Any]:
+    """Read a built-in TOML file by its name, or any other by its path. `noun` names it in messages."""
     known = {path.stem: path for path in sorted(built_in.glob("*.toml"))}
     path = known.get(name, Path(name).expanduser())
     if not path.is_file():
@@ -96,5 +98,5 @@ def read_toml(name: str, built_in: Path, noun: str) -> dict[str, Any]:
 
 
 def flatten(tree: Overrides) -> dict[str, Any]:
-    """Every value under its dotted key."""
+    """List every value under its dotted key."""
     return {".".join(path): value for path, value in _leaves(tree)}

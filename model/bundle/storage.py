@@ -40,7 +40,7 @@ class Bundle:
 
 
 def _stored(name: str, tensor: Tensor) -> Tensor:
-    """Prepare a tensor for storing. Filters and backbones are nearly all of the size, and float16 is ample for them."""
+    """Convert a tensor for storing. Filters and backbones are nearly all of the size, and float16 suffices for them."""
     halve = name.endswith("conv.weight") or ("backbone." in name and tensor.ndim > 1)
     dtype = torch.float16 if halve and tensor.is_floating_point() else tensor.dtype
     return tensor.detach().to("cpu", dtype).contiguous()
@@ -52,18 +52,22 @@ def round_as_stored(network: Network) -> None:
 
 
 def _parts(bundle: Bundle) -> nn.Module:
+    """Gather the modules whose weights are stored."""
     return nn.ModuleDict({"network": bundle.network, "familiarity": bundle.ood_score})
 
 
 def bundle_files(bundle: Bundle, *, public: bool = False) -> dict[str, bytes]:
-    """The JSON file comes last and holds the others' checksums. A `public` one tells nothing of the owner's files."""
+    """Encode a bundle's files. A `public` one has nothing about the owner's images or folders.
+
+    The JSON file comes last, and holds the checksums of the others.
+    """
     fields = bundle.metadata.model_dump(mode="json")
-    private = {".".join(keys): table.pop(keys[-1]) for keys in PRIVATE if keys[-1] in (table := _table(fields, keys))}
-    seen = _as_tensors("seen", bundle.seen) | _as_tensors("cross_validation", bundle.cross_validation)
-    seen["origin"] = torch.tensor(list(json.dumps(private).encode()), dtype=torch.uint8)
+    private = _as_tensors("seen", bundle.seen) | _as_tensors("cross_validation", bundle.cross_validation)
+    private["origin"] = torch.tensor(list(json.dumps(_take_private_settings(fields)).encode()), dtype=torch.uint8)
     weights = {name: _stored(name, tensor) for name, tensor in _parts(bundle).state_dict().items()}
     files = {WEIGHTS_FILE: safetensors.torch.save(weights)}
-    files |= {} if public else {SEEN_FILE: safetensors.torch.save(seen)}
+    if not public:
+        files[SEEN_FILE] = safetensors.torch.save(private)
     fields |= {_checksum_key(name): hashlib.sha256(content).hexdigest() for name, content in files.items()}
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields.items())
     return files | {METADATA_FILE: f"{{\n{lines}\n}}\n".encode()}
@@ -81,14 +85,19 @@ def _take_arrays(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Any]:
 
 
 def save_bundle(bundle: Bundle, folder: Path, *, public: bool = False) -> None:
-    """At any moment the folder is a whole bundle or none."""
+    """Write a bundle, in such an order that at any moment the folder is a whole model or none."""
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in bundle_files(bundle, public=public).items():
         write_atomically(folder / name, content)
 
 
+def _take_private_settings(fields: dict[str, Any]) -> dict[str, Any]:
+    """Remove the settings that name folders or columns from the fields, and return them by dotted key."""
+    return {".".join(keys): _table(fields, keys).pop(keys[-1]) for keys in PRIVATE if keys[-1] in _table(fields, keys)}
+
+
 def _table(fields: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
-    """The table of the origin in which the last of `keys` belongs."""
+    """Find the table of the origin in which the last of `keys` belongs."""
     table = fields["origin"]
     for key in keys[:-1]:
         table = table.get(key, {})
@@ -100,7 +109,7 @@ def _checksum_key(file: str) -> str:
 
 
 def load_bundle(folder: Path | str | None = None) -> Bundle:
-    """The bundle in a folder or a zip, or the shipped one."""
+    """Load the model in a folder or a zip, or the shipped one. Refuse a damaged or newer one by name."""
     folder = Path(folder).expanduser() if folder else SHIPPED
     try:
         if folder.is_dir():
@@ -112,19 +121,20 @@ def load_bundle(folder: Path | str | None = None) -> Bundle:
                 name.removesuffix(METADATA_FILE) for name in archive.namelist() if Path(name).name == METADATA_FILE
             ]
             if len(homes) > 1:
-                raise UserError(f"{folder} holds {len(homes)} bundles; unpack it and give one of them")
+                raise UserError(f"{folder} holds {len(homes)} models; unpack it and give one of them")
             return _load(zipfile.Path(archive, "".join(homes)), folder)
     except ValidationError as error:
-        raise UserError(f"bundle {folder} is damaged: {METADATA_FILE}: {faults(error)}") from error
+        raise UserError(f"the model {folder} is damaged: {METADATA_FILE}: {faults(error)}") from error
     except (ValueError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise UserError(f"bundle {folder} is damaged: {error}") from error
+        raise UserError(f"the model {folder} is damaged: {error}") from error
     except OSError as error:
-        raise UserError(f"bundle {folder} cannot be read: {error}") from error
+        raise UserError(f"the model {folder} cannot be read: {error}") from error
 
 
-def _load(files: Traversable, name: Path) -> Bundle:
+def _read_fields(files: Traversable, name: Path) -> dict[str, Any]:
+    """Read `bundle.json`, and refuse a format that this release does not know."""
     if not (files / METADATA_FILE).is_file():
-        raise UserError(f"{name} is not a bundle: it has no {METADATA_FILE}. If training was cut short, run it again")
+        raise UserError(f"{name} is not a model folder: it has no {METADATA_FILE}. If training stopped, run it again")
     try:
         fields = json.loads((files / METADATA_FILE).read_bytes())
     except ValueError as error:
@@ -134,21 +144,34 @@ def _load(files: Traversable, name: Path) -> Bundle:
         raise ValueError(f"{METADATA_FILE} has no format version")
     if version > FORMAT_VERSION:
         raise UserError(
-            f"bundle {name} has format version {version}, newer than this howsure's {FORMAT_VERSION}; upgrade howsure"
+            f"the model {name} has format version {version}, and this howsure reads {FORMAT_VERSION}; upgrade howsure"
         )
-    tensors: dict[str, Tensor] = {}
-    for file in WEIGHTS_FILE, SEEN_FILE:
-        checksum = fields.pop(_checksum_key(file), None)
-        if file == WEIGHTS_FILE or (checksum and (files / file).is_file()):
-            if hashlib.sha256(content := (files / file).read_bytes()).hexdigest() != checksum:
-                raise ValueError(f"{file} does not match its checksum")
-            try:
-                tensors |= safetensors.torch.load(content)
-            except safetensors.SafetensorError as error:
-                raise ValueError(f"{file}: {error}") from error
+    return fields
+
+
+def _read_tensors(files: Traversable, file: str, checksum: str | None) -> dict[str, Tensor]:
+    """Read a safetensors file, if it matches its checksum."""
+    content = (files / file).read_bytes()
+    if hashlib.sha256(content).hexdigest() != checksum:
+        raise ValueError(f"{file} does not match its checksum")
+    try:
+        return safetensors.torch.load(content)
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{file}: {error}") from error
+
+
+def _load(files: Traversable, name: Path) -> Bundle:
+    """Read a bundle's files, migrate them if they are old, and build the model. The private file may be missing."""
+    fields = _read_fields(files, name)
+    tensors = _read_tensors(files, WEIGHTS_FILE, fields.pop(_checksum_key(WEIGHTS_FILE), None))
+    checksum = fields.pop(_checksum_key(SEEN_FILE), None)
+    if checksum and (files / SEEN_FILE).is_file():
+        tensors |= _read_tensors(files, SEEN_FILE, checksum)
     fields = Metadata.model_validate(migrated(fields)).model_dump(mode="json")
-    for key, value in json.loads(tensors.pop("origin").numpy().tobytes()).items() if "origin" in tensors else ():
-        _table(fields, keys := tuple(key.split(".")))[keys[-1]] = value
+    if "origin" in tensors:
+        for key, value in json.loads(tensors.pop("origin").numpy().tobytes()).items():
+            keys = tuple(key.split("."))
+            _table(fields, keys)[keys[-1]] = value
     metadata = Metadata.model_validate(fields)
     built = build(metadata.architecture, len(metadata.classes), metadata.preprocessing.size)
     network, ood_score = with_legacy_parts(*built)

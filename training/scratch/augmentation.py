@@ -15,7 +15,7 @@ LUMA = (0.299, 0.587, 0.114)
 
 
 def augment(images: Tensor, settings: Augmentation, mirrored: Tensor | None = None) -> Tensor:
-    """(N, 3, S, S) in [0, 1] -> the same. `mirrored` says which images to flip; the default is a random half."""
+    """Augment (N, 3, S, S) images in [0, 1]. `mirrored` says which to flip, and the default is a random half."""
     if settings.flip:
         mirrored = _chosen(images, 0.5) if mirrored is None else mirrored.view(-1, 1, 1, 1)
         images = torch.where(mirrored, images.flip(-1), images)
@@ -42,16 +42,18 @@ def shrink(images: Tensor) -> Tensor:
 
 
 def _chosen(images: Tensor, share: float) -> Tensor:
+    """Pick this share of the images at random, as a mask."""
     return torch.rand(len(images), 1, 1, 1, device=images.device) < share
 
 
 def _spread(images: Tensor, limit: float) -> Tensor:
+    """Draw a uniform number between `-limit` and `limit` for each image."""
     return torch.empty(len(images), 1, 1, 1, device=images.device).uniform_(-limit, limit)
 
 
 def _reframe(images: Tensor, shift: float, zoom: float, tilt: float) -> Tensor:
-    """Shift by whole pixels, so that the images that are not also zoomed, stretched and tilted keep their sharpness."""
-    count, side = len(images), images.shape[-1]
+    """Shift, zoom, stretch and tilt the images. Shifts are by whole pixels, so a shift alone does not blur."""
+    count, _, _, side = images.shape
     reach = round(shift * side)
     offset = torch.randint(-reach, reach + 1, (count, 2, 1), device=images.device) * (2 / side)
     size, stretch = _spread(images, MAX_LOG_ZOOM), _spread(images, MAX_LOG_STRETCH)
@@ -65,7 +67,7 @@ def _reframe(images: Tensor, shift: float, zoom: float, tilt: float) -> Tensor:
 
 
 def _refocus(images: Tensor, share: float) -> Tensor:
-    """Blur or sharpen: cameras and resizers differ both ways."""
+    """Blur or sharpen a share of the images, since cameras and resizers differ both ways."""
     blurred = functional.pad(images, (1, 1, 1, 1), mode="replicate")
     for _ in range(2):
         blurred = functional.avg_pool2d(blurred, 2, stride=1)
@@ -73,6 +75,7 @@ def _refocus(images: Tensor, share: float) -> Tensor:
 
 
 def _recolour(images: Tensor, strength: float, grey: float) -> Tensor:
+    """Change saturation, brightness and contrast, and turn a share of the images grey."""
     luma = (images * images.new_tensor(LUMA).view(3, 1, 1)).sum(1, keepdim=True)
     saturation = (1 + _spread(images, strength)) * ~_chosen(images, grey)
     images = luma + (images - luma) * saturation
@@ -81,6 +84,6 @@ def _recolour(images: Tensor, strength: float, grey: float) -> Tensor:
 
 
 def _erase(images: Tensor, share: float) -> Tensor:
-    """Cutout (DeVries and Taylor, arXiv 1708.04552): a square in the image's mean colour."""
+    """Cover a square with the image's mean colour, which is Cutout (DeVries and Taylor, arXiv 1708.04552)."""
     box = random_boxes(images, ERASED_SIDE) & _chosen(images, share)
     return torch.where(box, images.mean((2, 3), keepdim=True), images)

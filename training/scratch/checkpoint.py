@@ -19,7 +19,7 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 
 
 class RunState(Record):
-    """Random numbers need no saving: each epoch seeds its own."""
+    """How far a run has come. Random numbers need no saving, as each epoch seeds its own."""
 
     recipe: Recipe
     fingerprint: str
@@ -29,6 +29,7 @@ class RunState(Record):
 def save_checkpoint(
     path: Path, state: RunState, parts: Mapping[str, nn.Module], optimizers: Sequence[torch.optim.Optimizer]
 ) -> None:
+    """Write the run's state, its modules and its optimizers, with a checksum."""
     tensors = {f"{key}/{name}": tensor for key, part in parts.items() for name, tensor in part.state_dict().items()}
     for number, optimizer in enumerate(optimizers):
         for index, slots in optimizer.state_dict()["state"].items():
@@ -46,6 +47,7 @@ def _checksum(state: str, tensors: Mapping[str, Tensor]) -> str:
 
 
 def read_state(path: Path) -> RunState:
+    """Read how far a run has come, and refuse a damaged checkpoint."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             facts = file.metadata() or {}
@@ -60,6 +62,7 @@ def read_state(path: Path) -> RunState:
 
 
 def restore(path: Path, parts: Mapping[str, nn.Module], optimizers: Sequence[torch.optim.Optimizer]) -> None:
+    """Load a checkpoint into the modules and optimizers that it was saved from."""
     owned: dict[str, dict[str, Tensor]] = defaultdict(dict)
     for key, tensor in safetensors.torch.load(path.read_bytes()).items():
         owner, name = key.split("/")

@@ -9,7 +9,8 @@ def cutmix(images: Tensor, targets: Tensor, share: float) -> tuple[Tensor, Tenso
 
     A box may hang over the border, so the labels are mixed by the pixels really pasted, not by the area drawn.
     """
-    count, device = len(images), images.device
+    count = len(images)
+    device = images.device
     area = torch.rand(count, device=device) * (torch.rand(count, device=device) < share)
     box = random_boxes(images, area.sqrt()[:, None])
     pasted = box.flatten(1).float().mean(1, keepdim=True)
@@ -17,7 +18,7 @@ def cutmix(images: Tensor, targets: Tensor, share: float) -> tuple[Tensor, Tenso
 
 
 def random_boxes(images: Tensor, width: Tensor | float) -> Tensor:
-    """(N, 1, S, S) masks, each a square centred anywhere. `width` is a share of the side: one for all, or (N, 1)."""
+    """Draw (N, 1, S, S) masks of a square each. `width` is a share of the side: one for all, or (N, 1)."""
     side = images.shape[-1]
     centre = torch.rand(2, len(images), 1, device=images.device) * side
     rows, columns = (torch.arange(side, device=images.device) + 0.5 - centre).abs() < width * side / 2

@@ -4,7 +4,7 @@ from torch import Tensor
 
 
 def focal_loss(logits: Tensor, targets: Tensor, gamma: float) -> Tensor:
-    """The mean over images of -sum_k t_k (1 - p_k)^gamma log p_k.
+    """Compute the mean over images of -sum_k t_k (1 - p_k)^gamma log p_k.
 
     Each class has its own focusing factor, so the loss is linear in the targets: a CutMix label costs exactly the
     mix of its two classes' losses. At gamma 0 it is cross-entropy.
@@ -15,4 +15,5 @@ def focal_loss(logits: Tensor, targets: Tensor, gamma: float) -> Tensor:
 
 
 def smooth_labels(targets: Tensor, smoothing: float) -> Tensor:
+    """Spread a share of each label evenly over all the classes."""
     return targets * (1 - smoothing) + smoothing / targets.shape[-1]

@@ -11,7 +11,7 @@ OWN_SHARE = 0.75  # with less of its own label left after CutMix, an answer says
 
 
 class HardImages(nn.Module):
-    """Each image's running margin: its own logit less the best other one. It comes free with the training passes."""
+    """Tracks each image's running margin, which is its own logit less the best other one."""
 
     margins: Tensor
     seen: Tensor
@@ -22,18 +22,21 @@ class HardImages(nn.Module):
         self.register_buffer("seen", torch.zeros(2, count), persistent=False)  # this epoch's sums and counts
 
     def observe(self, rows: Tensor, labels: Tensor, logits: Tensor, targets: Tensor) -> None:
-        logits, own = logits.detach().float(), labels[:, None]
+        """Add a batch's margins to this epoch's sums."""
+        logits = logits.detach().float()
+        own = labels[:, None]
         margins = logits.gather(1, own)[:, 0] - logits.scatter(1, own, -torch.inf).amax(1)
         counted = (targets.gather(1, own)[:, 0] >= OWN_SHARE * targets.sum(1)).float()
         self.seen.index_add_(1, rows, torch.stack([margins * counted, counted]))
 
     def end_epoch(self, process: Process) -> None:
+        """Move each running margin halfway to this epoch's mean."""
         sums, counts = process.summed(self.seen)
         self.margins.lerp_(sums / counts.clamp_min(1), 0.5 * (counts > 0))
         self.seen.zero_()
 
     def draw(self, focus: float, generator: np.random.Generator) -> NDArray[np.int64]:
-        """As many rows as there are images, shuffled. `focus` is the share of them that goes by hardness.
+        """Draw an epoch's rows in a random order. `focus` is the share of them that goes by hardness.
 
         Chances grow with the square of the rank, so a mislabelled image gets at most three times an even share.
         """

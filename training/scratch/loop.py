@@ -32,7 +32,9 @@ def fit_network(
     state: RunState, data: TrainingData, checkpoint: Path, process: Process, progress: Progress
 ) -> tuple[ConvNet, list[Epoch]]:
     """Train the epochs that `state` has not seen yet, with a checkpoint after each."""
-    recipe, curve, device = state.recipe, list(state.curve), process.device
+    recipe = state.recipe
+    curve = list(state.curve)
+    device = process.device
     torch.manual_seed(recipe.seed)
     network = build_convnet(recipe.network, len(data.classes), recipe.image_size)
     if isinstance(network, SEResNet):
@@ -42,16 +44,18 @@ def fit_network(
     batches = Batches(data, recipe, process)
 
     def parts_after(epochs: int) -> dict[str, nn.Module]:
-        """What a checkpoint holds besides the optimizers."""
+        """List the modules that a checkpoint holds after this many epochs."""
         return {"network": network} | ({"hard": batches.hard} if batches.focus(epochs - 1) else {})
 
     if curve:
         restore(checkpoint, parts_after(len(curve)), optimizers)
-    forward, dtype = process.synchronised(network), training_dtype(device)
+    forward = process.synchronised(network)
+    dtype = training_dtype(device)
 
     with progress.task("Training", batches.total, len(curve) * batches.per_epoch) as advance:
         for epoch in range(len(curve), recipe.epochs):
-            started, total_loss = time.perf_counter(), torch.zeros((), device=device)
+            started = time.perf_counter()
+            total_loss = torch.zeros((), device=device)
             for batch in batches.epoch(epoch):
                 with computing_in(dtype, device):
                     logits = forward(batch.images)
@@ -94,6 +98,7 @@ def fit_network(
 
 
 def _validate(network: ConvNet, held_out: Labelled, device: torch.device) -> tuple[float, float]:
+    """Measure the cross-entropy and the accuracy on the held-out images."""
     runner = Runner(network, 1, device, training_dtype(device))
     logits = torch.cat(runner.in_passes(lambda x: runner.network.head(runner.features(x)).cpu(), held_out.pixels))
     accuracy = (logits.argmax(-1) == held_out.labels).float().mean().item()

@@ -26,24 +26,26 @@ CHANGES = Augmentation(shift=0.06, zoom=0.7, colour=0.25, grey=0.05, blur=0.6)
 def fit_ood_network(
     runner: Runner, widths: Sequence[int], data: TrainingData, progress: Progress
 ) -> tuple[OODNetwork, float]:
-    """Made-up images stand in for the unknown. Real unrelated ones, where given, take most of their place.
+    """Train the small network that tells training images from outliers.
 
-    Also gives the median score of made-up images that it did not train on.
+    The outliers are synthetic, or mostly real where unrelated images were given. The median score of fresh synthetic
+    outliers is returned too.
     """
     count = min(MAX_EXAMPLES, REPEATS * len(data.train))
     real = 0 if data.unrelated is None else min(count * 7 // 8, 10 * len(data.unrelated))
     with progress.task("Learning what is unfamiliar", 2 * count) as advance:
         known = _summaries(runner, data.train.pixels, count, advance)
-        strange = _summaries(runner, data.train.pixels, count - real, advance, synthetic_outliers)
+        outliers = _summaries(runner, data.train.pixels, count - real, advance, synthetic_outliers)
         if data.unrelated is not None:
-            strange = torch.cat([strange, _summaries(runner, data.unrelated, real, advance)])
-    network = separate(OODNetwork(widths, len(data.classes)), known, strange)
+            outliers = torch.cat([outliers, _summaries(runner, data.unrelated, real, advance)])
+    network = fit_to_separate(OODNetwork(widths, len(data.classes)), known, outliers)
     fresh = _summaries(runner, data.held_out.pixels, FRESH, lambda _: None, synthetic_outliers)
     return network, network.of_summaries(fresh).median().item()
 
 
-def separate(network: OODNetwork, known: Tensor, strange: Tensor) -> OODNetwork:
-    summaries = torch.cat([known, strange])
+def fit_to_separate(network: OODNetwork, known: Tensor, outliers: Tensor) -> OODNetwork:
+    """Train `network` to score the summaries of known images high, and those of outliers low."""
+    summaries = torch.cat([known, outliers])
     targets = (torch.arange(len(summaries)) < len(known)).float()
     network.centre.copy_(summaries.mean(0))
     network.spread.copy_(summaries.std(0) + 1e-3)
@@ -66,6 +68,7 @@ def _summaries(
     advance: Callable[[int], None],
     change: Callable[[Tensor], Tensor] = lambda images: images,
 ) -> Tensor:
+    """Augment `count` images, after an optional `change`, and summarise the network's features for each."""
     found = []
     for rows in (torch.arange(count) % len(pixels)).split(runner.batch_size(pixels.shape[1])):
         maps = runner.features(augment(change(as_images(pixels[rows])).to(runner.device), CHANGES))

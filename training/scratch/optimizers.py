@@ -50,6 +50,7 @@ def orthogonalise(matrix: Tensor, steps: int = 4) -> Tensor:
 
 
 def build_optimizers(network: nn.Module, settings: recipe.Optimizer) -> list[torch.optim.Optimizer]:
+    """Make the optimizers that share out the network's parameters."""
     parameters = list(network.parameters())
     optimizers: list[torch.optim.Optimizer] = []
     if settings.kind == "muon":
@@ -60,13 +61,14 @@ def build_optimizers(network: nn.Module, settings: recipe.Optimizer) -> list[tor
 
 
 def learning_rate_factor(step: int, main: int, total: int, settings: recipe.Recipe) -> float:
-    """The share of the full rate that a step takes. After `main` steps, the polish runs the schedule again, lower."""
+    """Give the share of the full learning rate for a step. After `main` steps, the schedule runs again, lower."""
     if step < main:
         return _scheduled(step, main, settings.optimizer)
     return settings.polish.rate * _scheduled(step - main, total - main, settings.optimizer)
 
 
 def _scheduled(step: int, steps: int, settings: recipe.Optimizer) -> float:
+    """Give the share of the learning rate at a step of one run of the schedule, with its warm-up."""
     progress = step / steps
     decay = {"linear": 1 - progress, "cosine": (1 + math.cos(math.pi * progress)) / 2, "constant": 1}
     return min(1, (step + 1) / (settings.warmup * steps + 1)) * decay[settings.schedule]

@@ -7,7 +7,7 @@ WEIGHT = 0.5  # beside the focal loss
 
 
 def relatedness_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """Logistic loss on each image's mean logit. An unrelated image is one whose targets are all zero.
+    """Compute a logistic loss on each image's mean logit. An unrelated image has targets that are all zero.
 
     Softmax ignores the mean, so it is a spare output. Sharing features between such an output and the classes is
     from Bitterwolf et al., arXiv 2206.09880.

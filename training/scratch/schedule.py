@@ -16,8 +16,12 @@ class StepSettings:
 
 
 def settings_at(step: int, main: int, total: int, recipe: Recipe, has_unrelated: bool) -> StepSettings:
-    """The polish starts its own tables from their beginning. Where it has none, it goes on as the main part ended."""
-    polish, polishing = recipe.polish, step >= main
+    """Work out the augmentation, the loss and the share of unrelated images for a step.
+
+    The polish starts its own tables from their beginning. Where it has none, it goes on as the main part ended.
+    """
+    polish = recipe.polish
+    polishing = step >= main
     through_main = min(step, main - 1) / main
     progress = (step - main) / (total - main) if polishing else through_main
     augmentation, augmentation_progress = recipe.augmentation, through_main

@@ -31,8 +31,9 @@ def train_network(
     process: Process,
     progress: Progress,
 ) -> FitResult | None:
-    """None in all processes but the main one."""
-    splits, device = split(manifest, recipe), process.device
+    """Train a network from random weights, or resume `earlier`. Only the main process returns a result."""
+    splits = split(manifest, recipe)
+    device = process.device
     source = splits.origin(recipe)
     state = earlier or RunState(recipe=recipe, fingerprint=source.fingerprint, curve=[])
     if state.fingerprint != source.fingerprint:

@@ -116,7 +116,7 @@ def test_the_shipped_bundle_is_at_most_25_mb():
         (lambda f: edit(f, classes=["a", "b"]), "damaged.*classes"),
         (lambda f: edit(f, architecture={"widths": [8, 32]}), "does not fit the architecture"),
         (lambda f: (f / METADATA_FILE).write_text("{"), "not valid JSON"),
-        (lambda f: (f / METADATA_FILE).unlink(), "not a bundle"),
+        (lambda f: (f / METADATA_FILE).unlink(), "not a model folder"),
         (lambda f: (f / WEIGHTS_FILE).unlink(), WEIGHTS_FILE),
         (lambda f: (f / WEIGHTS_FILE).write_bytes((f / WEIGHTS_FILE).read_bytes()[:-1] + b"\x7f"), "checksum"),
         (lambda f: (f / SEEN_FILE).write_bytes(b""), "seen.safetensors does not match"),
