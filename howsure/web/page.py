@@ -106,9 +106,10 @@ def build_page(
 
     with gr.Blocks(title=title, analytics_enabled=False, fill_width=True) as page:
         add_part("heading")
-        for name, label in site.tabs.items():
-            with gr.Tab(label, elem_id=f"{name}-tab"):
-                add_part(name)
+        with gr.Tabs(overflow_behavior="wrap"):  # the script could not open a tab that is hidden in a menu
+            for name, label in site.tabs.items():
+                with gr.Tab(label, elem_id=f"{name}-tab"):
+                    add_part(name)
         add_part("footer")
         gr.api(predict, api_name="predict", concurrency_limit=16)
         if engine.lends_gpu:  # a GPU is lent only to an event of the queue

@@ -9,7 +9,7 @@ const GIVE_UP_MS = 10_000, RETRY_MS = 2000;
 let webcam = null;
 let staleTimer = 0;
 
-const SLOW_SERVER = { heading: "The server is slow to answer. Still trying…", verdict: "failed" };
+const SLOW_SERVER = { heading: "Waiting for the server…", verdict: "failed" };
 const isLive = () => $("#webcam").classList.contains("live");
 
 function openWebcam(live) {
@@ -82,7 +82,7 @@ async function answerLive(signal) {
       if (signal.aborted) return;
       if ([401, 409].includes(failure.status)) return closeWebcam(failure.message);
       recent = [];
-      showFrame({ heading: "No answer from the server. Still trying…", verdict: "failed" });
+      showFrame({ heading: "No answer from the server…", verdict: "failed" });
       await pause(RETRY_MS);
     }
   }

@@ -103,7 +103,7 @@ def test_when_replies_stall_the_old_verdict_goes_and_the_late_one_is_not_shown(p
     button(page, "Live").click()
     expect(page.locator(".live-bars li")).to_have_count(6)
     held = hold(page, "**/page/frame")
-    expect(page.locator(HEADLINE)).to_contain_text("slow to answer", timeout=8000)
+    expect(page.locator(HEADLINE)).to_contain_text("Waiting for the server", timeout=8000)
     expect(page.locator(".live-bars li")).to_have_count(0)
     page.wait_for_timeout(1000)  # the held frame is younger than the one that was on show
     held[0].fulfill(json={"heading": "Confident: long gone", "html": ""})

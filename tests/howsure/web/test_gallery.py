@@ -165,13 +165,13 @@ def test_a_folder_dropped_on_the_first_tab_goes_to_the_gallery_less_its_document
     shutil.copy(COFFEE, tmp_path / "trip" / "day 1")
     for name in ("notes.txt", "._cat.jpg"):
         (tmp_path / "trip" / name).write_text("private")
-    page = visit(server.url)
+    page = visit(server.url, (200, 553))  # too narrow for one row of tabs
     session, data = (
         page.context.new_cdp_session(page),
         {"items": [], "files": [str(tmp_path / "trip")], "dragOperationsMask": 1},
     )
     for kind in ("dragEnter", "dragOver", "drop"):
-        session.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 400, "data": data})
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 100, "y": 400, "data": data})
     expect(page.locator(".tile:visible:has(img) small")).to_have_text(["trip/day 1/coffee.jpg", "trip/cat.jpg"])
     expect(page.locator("#many .notice")).to_contain_text("passed over: 1")
 
@@ -181,8 +181,7 @@ def test_a_folder_gives_the_files_that_predict_finds_and_names_the_rest_in_a_sma
         Image.open(CAT).resize((48, 32)).save(tmp_path / f"scan {kind}", kind)
     for number, start in enumerate([b"BMW service", b"P1 tasks", b"\0\0\0\x18ftypmp42", b"RIFF1234WAVE", b""] * 6):
         (tmp_path / f"a document with a long name {number}").write_bytes(start * 9)
-    page = visit(server.url, tab="Many files")
-    page.set_viewport_size({"width": 320, "height": 553})
+    page = visit(server.url, (320, 553), tab="Many files")
     page.locator("input[webkitdirectory]").set_input_files(tmp_path)
     expect(page.locator("#results h2")).to_have_text(f"{len(FORMATS)} answered")
     found = {f"{tmp_path.parent}/{row['file']}" for row in downloaded(page)}
