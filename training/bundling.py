@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from model.bundle.private import CrossValidation, SeenImages
+from model.bundle.private import CrossValidation
 from model.bundle.schema import Calibration, Metadata, SplitAccuracy
 from model.bundle.storage import Bundle
 from model.prediction import judge
@@ -15,8 +15,9 @@ from training.calibration.held_out import held_out_record
 from training.calibration.none_of_these import Outliers
 from training.calibration.out_of_sample import MIN_SUBJECTS, measurable
 from training.data.audit import Audit, audit
-from training.data.manifest import Row, counted_once, distinct, hashes_to_keep, labels_of, subjects_of
+from training.data.manifest import Row, counted_once, distinct, labels_of, subjects_of
 from training.data.training_set import by_class_number
+from training.evaluation.seen_images import record_seen
 from training.fit_result import FitResult, Scored, subject_counts
 from training.recipe import CalibrationSettings
 
@@ -43,11 +44,11 @@ def build_bundle(fit: FitResult, settings: CalibrationSettings) -> tuple[Bundle,
         val=_split_accuracy(val, classes),
         test=_split_accuracy(fit.score(counted_once(fit.manifest.of("test"))), classes),
         class_images=[pictures[name] for name in classes],
+        one_scene=fit.manifest.one_scene,
         drift=measured.drift_reference(classes, calibration),
         origin=fit.origin,
     )
-    trained = {row.digest for row in fit.trained}
-    seen = SeenImages(hashes_to_keep(fit.trained), hashes_to_keep(r for r in calibrated_on if r.digest not in trained))
+    seen = record_seen(fit.trained, calibrated_on)
     folds = _cross_validation(measured, classes) if fit.out_of_fold and measured.rows else None
     return Bundle(metadata, fit.network, fit.ood_score, seen, folds), _audit_fit(fit, val, calibration)
 

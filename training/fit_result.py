@@ -50,7 +50,7 @@ class Scored(NamedTuple):
         judgement = judge(self.scores, calibration)
         answers = zip(self.rows, judgement.closed.argmax(1).tolist(), judgement.none_of_these.tolist(), strict=True)
         return [
-            Observation(answer=classes[number], none_of_these=none, layout=row.perceptual[:BIT_BYTES].hex())
+            Observation(answer=classes[number], none_of_these=none, layout=row.identity.perceptual[:BIT_BYTES].hex())
             for row, number, none in answers
         ]
 

@@ -3,7 +3,6 @@
 import dataclasses
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from model.bundle.storage import Bundle, save_bundle
@@ -13,11 +12,10 @@ from training.calibration.calibrate import calibrate
 from training.calibration.held_out import held_out_record
 from training.calibration.none_of_these import Outliers
 from training.calibration.out_of_sample import MIN_SUBJECTS
-from training.data.manifest import Manifest, Reason, Row, by, counted_once, hashes_of, hashes_to_keep
-from training.data.near_copies import among
-from training.data.splits import position
+from training.data.manifest import Manifest, Row, counted_once
 from training.data.training_set import by_class_number
-from training.evaluation.seen_images import manifest_for, seen_among
+from training.evaluation.model_inputs import manifest_for
+from training.evaluation.seen_images import fit_to_calibrate, with_calibrated
 from training.fit_result import fair_sample, subject_counts
 from training.out_folder import claimed, interrupted_run
 from training.overrides import Overrides
@@ -83,8 +81,7 @@ def recalibrate(
             "val": None,
             "origin": old.origin.model_copy(update=origin),
         }
-        used = np.unique(np.concatenate([bundle.seen.calibrated, hashes_to_keep(manifest.rows)]), axis=0)
-        seen = dataclasses.replace(bundle.seen, calibrated=used)
+        seen = with_calibrated(bundle.seen, manifest.rows)
         bundle = Bundle(bundle.metadata.model_copy(update=changes), bundle.network, bundle.ood_score, seen)
         save_bundle(bundle, out)
     return bundle
@@ -96,7 +93,7 @@ def _calibration_images(
     """Read the images that may calibrate the model, and refuse a source that has too few."""
     found = manifest_for(bundle.metadata, source, unrelated, data, progress)
     splits = ["train", "val"] if found.of("train", "val") else ["test"]
-    kept = _usable(found, splits, bundle).only(*splits, "unrelated")
+    kept = fit_to_calibrate(bundle, found, splits).only(*splits, "unrelated")
     for note in kept.notes():
         progress.note(note)
     labelled = len(fair_sample(kept.of(*splits)))
@@ -122,20 +119,3 @@ def _require_every_class(rows: list[Row], classes: list[str], source: str) -> No
             f"not train on, and in {source} {listed(lacking)}. "
             "Photos that look alike are one subject, unless data.subject=none"
         )
-
-
-def _usable(found: Manifest, splits: list[str], bundle: Bundle) -> Manifest:
-    """Less what the network trained on, and less the test images of the folder that it trained on."""
-    kept, origin = found.without_conflicts(*splits).apart(["unrelated"], splits), bundle.metadata.origin
-    trained, exposed = (
-        seen_among(kept.of(*part), bundle.metadata, bundle.seen.trained) for part in (splits, ["unrelated"])
-    )
-    kept = kept.without(Reason.SEEN, trained + exposed)
-    if splits != ["test"] and found.of("test"):
-        return kept.apart(splits, ["test"])
-    share, rows = origin.recipe.get("data", {}).get("test", 0) if trained else 0, kept.of(*splits)
-    earlier = {
-        row.subject for row, used in zip(rows, among(hashes_of(rows), bundle.seen.calibrated), strict=True) if used
-    }
-    fresh = by((row for row in rows if row.subject not in earlier), lambda row: row.subject).values()
-    return kept.without(Reason.SEEN, (row for rows in fresh if position(rows, origin.seed) < share for row in rows))

@@ -159,7 +159,7 @@ class Learner:
                 seen[path] = Seen(stamp, fault=str(found))
             else:
                 seen[path] = Seen(stamp, found.digest)
-                rows.append(Row(0, file, "train", "", found.digest, found.perceptual, found.area, 0, 0))
+                rows.append(Row(0, file, "train", "", found, 0, 0, 0, 0))
         with suppress(UserError):  # one of them has just changed, so they are looked at again
             self._embed(rows)
             self.seen.update(seen)

@@ -1,24 +1,31 @@
 """What a model keeps about its owner's images. It is stored in a file of its own, which is never published."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from model.images.perceptual_hash import SIDE
+
 HASH_BYTES = 21
 Hashes = NDArray[np.uint8]  # (N, HASH_BYTES), perceptual
-
-
-def _no_hashes() -> Hashes:
-    return np.zeros((0, HASH_BYTES), np.uint8)
+# A picture as its pixels are compared: its hash, a checksum of how it was saved, its short side, and a small copy.
+THUMBNAIL = np.dtype([("hash", "u1", HASH_BYTES), ("encoding", "<u4"), ("side", "<u4"), ("rgb", "u1", (SIDE, SIDE, 3))])
+Thumbnails = NDArray[Any]
 
 
 @dataclass(frozen=True)
 class SeenImages:
-    """The images that a model must not be scored on. Each field is stored as an array of the same name."""
+    """The images that a model must not be scored on. Each field is stored as an array of the same name.
 
-    trained: Hashes = field(default_factory=_no_hashes)
-    calibrated: Hashes = field(default_factory=_no_hashes)
+    Every image has a hash. Those of a fixed camera, which hashes cannot tell apart, have a `THUMBNAIL` too, as bytes.
+    """
+
+    trained: Hashes = field(default_factory=lambda: np.zeros((0, HASH_BYTES), np.uint8))
+    calibrated: Hashes = field(default_factory=lambda: np.zeros((0, HASH_BYTES), np.uint8))
+    trained_thumbnails: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
+    calibrated_thumbnails: NDArray[np.uint8] = field(default_factory=lambda: np.zeros(0, np.uint8))
 
     @property
     def knows_training_images(self) -> bool:

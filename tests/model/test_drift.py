@@ -5,9 +5,9 @@ import pytest
 from scipy import special
 
 from model.drift import Observation, drift_reference, layout_of, measure_drift
-from model.images.perceptual_hash import BIT_BYTES
+from model.images.perceptual_hash import BIT_BYTES, shrunk
 from tests.pictures import blot
-from training.data.decoding import perceptual_hashes
+from training.data.copies.hashes import perceptual_hashes
 
 CLASSES = ["easy", "hard"]
 MEANS = {"easy": -8, "hard": -4}
@@ -60,4 +60,4 @@ def test_too_few_photos_on_either_side_give_no_result(generator):
 
 
 def test_serving_and_training_hash_a_layout_alike():
-    assert layout_of(np.asarray(blot(0, 1, 64))) == perceptual_hashes(blot(0, 1, 64))[0][:BIT_BYTES].hex()
+    assert layout_of(np.asarray(blot(0, 1, 64))) == perceptual_hashes(shrunk(blot(0, 1, 64)))[0][:BIT_BYTES].hex()

@@ -7,19 +7,19 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple, TypeVar
 
-import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from torch import Tensor
 
-from model.bundle.private import HASH_BYTES, Hashes
+from model.bundle.private import Hashes
 from model.errors import UnreadableImage
 from model.images.preprocessing import Preprocessing
-from training.data.decoding import identify, pixel_batches
+from model.text import quoted
+from training.data.copies.grouping import group_images
+from training.data.copies.hashes import stacked
+from training.data.decoding import Identity, identify, pixel_batches
 from training.data.entries import Entry
 from training.data.labels.names import MODEL_CHOSEN
 from training.data.masks import masks_among
-from training.data.near_copies import Numbers, connected, group_numbers, turned_numbers
 from training.data.sources import File, MissingImage
 from training.progress import Progress
 
@@ -28,15 +28,22 @@ Key = TypeVar("Key", bound=Hashable)
 
 
 class Row(NamedTuple):
+    """One readable image. `copy`, `group` and `subject` are numbers that images share, each more widely."""
+
     number: int  # its place in the source
     file: File
     split: str
     label: str
-    digest: bytes
-    perceptual: bytes
-    area: int
-    copy: int  # shared by near-copies
-    subject: int  # shared by those, and by images that are known to be of one thing
+    identity: Identity
+    copy: int  # one picture, resized or compressed, which counts once
+    group: int  # with its mirrors, near-duplicates and named subject, which are never in two splits
+    subject: int  # with the other photos of the same thing, which never score one another
+    scene: int  # a `Scene`: whether a fixed camera took it
+
+    @property
+    def digest(self) -> bytes:
+        """Return the hash that only this very picture has."""
+        return self.identity.digest
 
     @property
     def is_model_chosen(self) -> bool:
@@ -44,11 +51,13 @@ class Row(NamedTuple):
         return MODEL_CHOSEN in self.file.parts[:-1]
 
     def key(self, seed: int) -> str:
-        """A hash of the picture and the seed. Sorting by it shuffles."""
+        """Hash the picture with the seed. Sorting by the result shuffles."""
         return hashlib.blake2b(self.digest, digest_size=12, salt=seed.to_bytes(8, "big")).hexdigest()
 
 
 class Reason(StrEnum):
+    """Why an image was left out."""
+
     UNREADABLE = "unreadable"
     UNLABELLED = "unlabelled"
     MASK = "mask"
@@ -72,6 +81,8 @@ EXPLANATIONS = {
 
 
 class LeftOut(NamedTuple):
+    """A file that is not used, and why."""
+
     file: File
     reason: Reason
     detail: str
@@ -81,9 +92,12 @@ class LeftOut(NamedTuple):
 
 @dataclass(frozen=True)
 class Manifest:
+    """The images of a source. Each method that changes something returns a new manifest."""
+
     classes: list[str]
     rows: tuple[Row, ...]
     left_out: tuple[LeftOut, ...] = ()
+    one_scene: bool = False  # whether every class was seen by the same fixed camera
 
     def of(self, *splits: str) -> list[Row]:
         """Return the rows of these splits."""
@@ -110,7 +124,7 @@ class Manifest:
         return replace(self, rows=kept, left_out=(*self.left_out, *out.values()))
 
     def without_conflicts(self, *splits: str) -> "Manifest":
-        """Less every image that has two labels in these splits."""
+        """Leave out every image that has two labels in these splits."""
         same = by(self.of(*splits), lambda row: row.digest)
 
         def detail(row: Row) -> str:
@@ -121,25 +135,28 @@ class Manifest:
         return self.without(Reason.TWO_LABELS, twice, detail)
 
     def apart(self, splits: Collection[str], kept: Collection[str]) -> "Manifest":
-        """Less the rows of `splits` whose subject is in one of the `kept` splits too."""
-        copies, subjects = by(self.of(*kept), lambda row: row.copy), by(self.of(*kept), lambda row: row.subject)
+        """Leave out the rows of `splits` whose group is in one of the `kept` splits too."""
+        copies = by(self.of(*kept), lambda row: row.copy)
+        groups = by(self.of(*kept), lambda row: row.group)
 
         def detail(row: Row) -> str:
             if row.copy in copies:
                 return f"a copy of {copies[row.copy][0].file.name}"
-            return f"of the same subject as {subjects[row.subject][0].file.name}"
+            return f"of the same subject as {groups[row.group][0].file.name}"
 
-        return self.without(Reason.OTHER_SPLIT, (row for row in self.of(*splits) if row.subject in subjects), detail)
+        return self.without(Reason.OTHER_SPLIT, (row for row in self.of(*splits) if row.group in groups), detail)
 
     def without_copies(self, *splits: str) -> "Manifest":
+        """Leave out all but the best copy of each picture in these splits."""
         counted = {row.number for row in counted_once(self.of(*splits))}
         return self.without(Reason.COPY, (row for row in self.of(*splits) if row.number not in counted))
 
     def counts(self) -> dict[Reason, int]:
+        """Count the files that were left out for each reason."""
         return dict(Counter(item.reason for item in self.left_out))
 
     def notes(self) -> Iterator[str]:
-        """Every unreadable file by name, and the first few of each other fault. To be seen or a copy is no fault."""
+        """Name every unreadable file, and the first few with each other fault. To be seen or a copy is no fault."""
         for reason in (reason for reason in Reason if reason not in (Reason.SEEN, Reason.COPY)):
             items = [item for item in self.left_out if item.reason == reason]
             named = items[:NAMED]
@@ -157,15 +174,18 @@ def build_manifest(
     near_copies: bool,
     progress: Progress,
 ) -> Manifest:
-    """Of the entries that can be read and are unrelated or of one of `classes`."""
-    known, wanted, readable, left_out = set(classes), [], [], []
+    """Read and group the entries that are unrelated images or of one of `classes`."""
+    known = set(classes)
+    wanted = []
+    left_out = []
     for entry in entries:
         if entry.label in known or entry.split == "unrelated" or isinstance(entry.file.content, UnreadableImage):
             wanted.append(entry)
         elif entry.label:
-            left_out.append(LeftOut(entry.file, Reason.UNKNOWN_CLASS, f"the model has no class '{entry.label}'"))
+            left_out.append(LeftOut(entry.file, Reason.UNKNOWN_CLASS, f"the model has no class {quoted(entry.label)}"))
         else:
             left_out.append(LeftOut(entry.file, Reason.UNLABELLED, entry.fault or EXPLANATIONS[Reason.UNLABELLED]))
+    readable = []
     for entry, found in zip(wanted, identify([entry.file for entry in wanted], preprocessing, progress), strict=True):
         if isinstance(found, UnreadableImage):
             left_out.append(LeftOut(entry.file, Reason.UNREADABLE, str(found)))
@@ -175,27 +195,20 @@ def build_manifest(
     left_out += [
         LeftOut(readable[k][0].file, Reason.MASK, f"a mask of {photo.name}", photo) for k, photo in masks.items()
     ]
+    only_masks = {readable[k][0].label for k in masks}
     readable = [image for k, image in enumerate(readable) if k not in masks]
-    copies = group_numbers(_stacked(found.perceptual for _, found in readable))
-    turned = turned_numbers(_stacked(found.turned for _, found in readable))
-    first: dict[str, int] = {}
-    named = [first.setdefault(entry.subject, k) if entry.subject else k for k, (entry, _) in enumerate(readable)]
-    numbers = zip(copies.tolist(), merged(copies, turned, named).tolist(), strict=True)
+    only_masks -= {entry.label for entry, _ in readable}
+    grouping, one_scene = group_images(readable, near_copies, progress)
+    numbers = zip(*(part.tolist() for part in grouping), strict=True)
     rows = (
-        Row(k, entry.file, entry.split, entry.label, found.digest, found.perceptual, found.area, *shared)
-        for k, ((entry, found), shared) in enumerate(zip(readable, numbers, strict=True))
+        Row(k, entry.file, entry.split, entry.label, identity, *shared)
+        for k, ((entry, identity), shared) in enumerate(zip(readable, numbers, strict=True))
     )
-    return Manifest(list(classes), tuple(rows), tuple(left_out))
-
-
-def merged(*numberings: ArrayLike) -> Numbers:
-    """One number for all the items that share a number in any of `numberings`, or are joined by a chain of such."""
-    found = [np.unique(numbers, return_index=True, return_inverse=True) for numbers in numberings]
-    firsts, count = np.concatenate([first[place] for _, first, place in found]), len(found[0][2])
-    return connected(np.tile(np.arange(count), len(found)), firsts, count)
+    return Manifest([name for name in classes if name not in only_masks], tuple(rows), tuple(left_out), one_scene)
 
 
 def by(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
+    """Group rows by a key."""
     members = defaultdict(list)
     for row in rows:
         members[key(row)].append(row)
@@ -203,17 +216,17 @@ def by(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:
 
 
 def best_copy(copies: Iterable[Row]) -> Row:
-    """The largest. Names and order play no part."""
-    return max(copies, key=lambda row: (row.area, row.digest))
+    """Choose the largest copy. Names and order play no part."""
+    return max(copies, key=lambda row: (row.identity.width * row.identity.height, row.digest))
 
 
 def counted_once(rows: Iterable[Row]) -> list[Row]:
-    """One of each picture's near-copies, for each label that it has."""
+    """Keep the best copy of each picture, for each label that it has."""
     return [best_copy(copies) for copies in by(rows, lambda row: (row.copy, row.label)).values()]
 
 
 def distinct(rows: Iterable[Row]) -> list[Row]:
-    """One of each exact copy."""
+    """Keep one row for each set of identical pictures."""
     return list({row.digest: row for row in rows}.values())
 
 
@@ -229,17 +242,10 @@ def subjects_of(rows: Iterable[Row]) -> Tensor:
 
 
 def hashes_of(rows: Iterable[Row]) -> Hashes:
-    return _stacked(row.perceptual for row in rows)
-
-
-def _stacked(hashes: Iterable[bytes]) -> Hashes:
-    return np.frombuffer(b"".join(hashes), np.uint8).reshape(-1, HASH_BYTES)
-
-
-def hashes_to_keep(rows: Iterable[Row]) -> Hashes:
-    """Sorted, so that their order tells nothing of classes or files."""
-    return np.unique(hashes_of(rows), axis=0)
+    """Return each row's perceptual hash."""
+    return stacked(row.identity.perceptual for row in rows)
 
 
 def pixels_of(rows: Sequence[Row], preprocessing: Preprocessing, size: int, progress: Progress) -> Iterator[Tensor]:
+    """Yield the rows' pixels in batches of `size`."""
     return pixel_batches([(row.file, row.digest) for row in rows], preprocessing, size, progress)

@@ -10,9 +10,10 @@ from PIL import Image
 from model.bundle.storage import METADATA_FILE, SEEN_FILE, SHIPPED, WEIGHTS_FILE, load_bundle, save_bundle
 from model.classifier import Classifier
 from model.errors import UserError
+from model.images.perceptual_hash import shrunk
 from model.prediction import Prediction
 from tests.pictures import blot
-from training.data.near_copies import among, perceptual_hash
+from training.data.copies.hashes import among, perceptual_hashes, stacked
 
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -67,7 +68,7 @@ def test_a_later_format_gives_the_answer_that_it_gave_and_knows_its_images(name)
     assert {e.label: e.probability for e in answer.top} == pytest.approx(
         {e.label: e.probability for e in expected.top}, abs=2e-4
     )
-    hashes = np.stack([np.frombuffer(perceptual_hash(blot(0, seed)), np.uint8) for seed in (*range(60), 999)])
+    hashes = stacked(perceptual_hashes(shrunk(blot(0, seed)))[1] for seed in (*range(60), 999))
     seen = among(hashes, load_bundle(RELEASED / name).seen.trained)
     assert seen[:60].sum() >= 25 and not seen[60]
 

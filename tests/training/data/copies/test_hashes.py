@@ -1,13 +1,14 @@
 import numpy as np
 from PIL import Image
 
+from model.images.perceptual_hash import shrunk
 from model.images.reader import read_image
 from tests.pictures import EXAMPLES, blot, encoded
-from training.data.near_copies import group_numbers, perceptual_hash
+from training.data.copies.hashes import group_numbers, perceptual_hashes, stacked
 
 
 def groups(pictures):
-    return group_numbers(np.array([list(perceptual_hash(picture)) for picture in pictures], np.uint8))
+    return group_numbers(stacked(perceptual_hashes(shrunk(picture))[0] for picture in pictures))
 
 
 def test_resized_and_compressed_copies_share_a_group_and_other_pictures_do_not():
@@ -28,7 +29,7 @@ def test_colour_tells_pictures_apart_and_a_plain_one_has_no_hash():
         Image.merge("RGB", bands) for bands in ([picture] * 3, [picture, picture, picture.point(lambda v: v // 2)])
     ]
     assert len(set(groups(tinted))) == 2
-    assert perceptual_hash(Image.new("RGB", (50, 50), "red")) is None
+    assert perceptual_hashes(shrunk(Image.new("RGB", (50, 50), "red"))) is None
 
 
 def test_planted_copies_are_found_among_many_hashes():

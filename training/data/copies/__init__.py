@@ -1,0 +1,1 @@
+"""Which images are one picture, and which show one thing or scene."""

@@ -1,0 +1,77 @@
+"""Recognising a fixed camera, whose photos all look alike although each is a new one.
+
+A likeness can give the label away only where it goes with the class. So a scene that classes share is no subject.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from training.data.copies.groups import Numbers, members_of
+
+SAMPLE = 12  # pictures that stand for a class or a group
+MAX_DIFFERENCE, MAX_GAIN = 8, 1.5  # of a pixel that has not changed, in levels; and of the light, as a factor
+SAME_SCENE = 0.5  # the share of pixels that are unchanged between two photos of one scene
+MIN_PICTURES = 3  # of a hash group that may be a scene
+SOME, MUCH = 0.1, 0.3  # shares of a class
+NEIGHBOURS = 8  # how many sets of pictures, of a like colour, are searched for one's scene
+Sample = NDArray[np.uint8]  # (N, side, side, 3)
+
+
+class Scene(IntEnum):
+    """What is known of the scene that a picture shows."""
+
+    NONE = 0  # it is no fixed camera's, so a picture with the same hash is a near-duplicate
+    OWN = 1  # a fixed camera's, which saw no other class
+    SHARED = 2  # a fixed camera's, which saw another class too, or the only class that there is
+
+
+def find_scenes(
+    labels: Numbers, groups: Numbers, read: Callable[[Numbers], Sample], one_class: bool
+) -> tuple[Numbers, bool]:
+    """Return each picture's `Scene`, and whether all the classes show one scene.
+
+    The pictures are distinct and in a random order. `groups` are by hash, and `read` gives the chosen ones' thumbnails.
+    """
+    class_sizes = np.bincount(labels)
+    scenes = np.full(len(labels), Scene.NONE)
+    if not len(labels):
+        return scenes, False
+    classes = members_of(labels)
+    sets = list(classes)  # of pictures that may be one camera's: each class, and each large hash group within a class
+    for members in members_of(groups, at_least=2):
+        present, counts = np.unique(labels[members], return_counts=True)
+        if np.sum(counts >= SOME * np.minimum(class_sizes[present], len(members))) > 1:  # more than a stray
+            scenes[members] = Scene.SHARED
+        for label in present[counts >= np.maximum(MIN_PICTURES, SOME * class_sizes[present])]:
+            sets.append(members[labels[members] == label])
+    chosen = [members[:SAMPLE] for members in sets]
+    samples = np.split(read(np.concatenate(chosen)), np.cumsum([len(members) for members in chosen])[:-1])
+    if len(labels) >= MIN_PICTURES and all(_same_scene(samples[0], sample) for sample in samples[: len(classes)]):
+        return np.full(len(labels), Scene.SHARED), True
+
+    colours = np.array([np.median(sample, axis=(0, 1, 2)) for sample in samples])
+    nearest = KDTree(colours).query(colours, range(1, 1 + min(NEIGHBOURS, len(sets))))[1]
+    for members, sample, others in zip(sets, samples, nearest, strict=True):
+        label = labels[members[0]]
+        if len(members) < MIN_PICTURES or not _same_scene(sample, sample):
+            continue
+        if any(labels[sets[other][0]] != label and _same_scene(sample, samples[other]) for other in others):
+            scenes[members] = Scene.SHARED
+        elif len(members) >= MUCH * class_sizes[label]:  # a smaller one is a burst
+            scenes[members] = np.maximum(scenes[members], Scene.SHARED if one_class else Scene.OWN)
+    return scenes, False
+
+
+def _same_scene(one: Sample, other: Sample) -> bool:
+    """Say whether a picture of each sample typically has most pixels in common, once the light is evened out."""
+    turns = np.arange(SAMPLE)
+    first = one[turns % len(one)].reshape(SAMPLE, -1, 3).astype(np.float32)
+    second = other[(turns + 1) % len(other)].reshape(SAMPLE, -1, 3).astype(np.float32)
+    ratios = (second.mean(2) + MAX_DIFFERENCE) / (first.mean(2) + MAX_DIFFERENCE)  # the offset steadies dark pixels
+    gains = np.median(ratios, axis=1).clip(1 / MAX_GAIN, MAX_GAIN)
+    is_unchanged = np.abs(first * gains[:, None, None] - second).max(2) <= MAX_DIFFERENCE
+    return bool(np.median(is_unchanged.mean(1)) >= SAME_SCENE)
