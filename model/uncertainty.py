@@ -54,12 +54,27 @@ def wilson(hits: float, count: float) -> Estimate:
     return Estimate(value=hits / count, low=middle - reach if hits else 0, high=middle + reach if hits < count else 1)
 
 
-def mean_of(estimates: Sequence[Estimate]) -> Estimate:
-    """Average independent estimates, adding their intervals' arms in quadrature (Zou and Donner's method)."""
-    value = fmean(estimate.value for estimate in estimates)
-    below = math.hypot(*(estimate.value - estimate.low for estimate in estimates)) / len(estimates)
-    above = math.hypot(*(estimate.high - estimate.value for estimate in estimates)) / len(estimates)
-    return Estimate(value=value, low=value - below, high=value + above)
+def mean_of(shares: Sequence[Estimate]) -> Estimate:
+    """Average independent shares that have Wilson's intervals, and take the wider of two intervals for their mean.
+
+    Pooling their counts holds for many similar shares. Adding their intervals' arms in quadrature (Zou and Donner's
+    method) holds where one small share has most of the doubt.
+    """
+    value = fmean(estimate.value for estimate in shares)
+    count = len(shares) ** 2 / sum(1 / _count_behind(estimate) for estimate in shares)
+    pooled = wilson(value * count, count)
+    below = math.hypot(*(estimate.value - estimate.low for estimate in shares)) / len(shares)
+    above = math.hypot(*(estimate.high - estimate.value for estimate in shares)) / len(shares)
+    return Estimate(value=value, low=min(pooled.low, value - below), high=max(pooled.high, value + above))
+
+
+def _count_behind(estimate: Estimate) -> float:
+    """Recover the count n from Wilson's interval for a share p, whose ends multiply to p^2 n / (n + Z^2)."""
+    if estimate.value < 0.5:  # the same holds for the misses, and p = 0 would say nothing
+        ratio = (1 - estimate.low) * (1 - estimate.high) / (1 - estimate.value) ** 2
+    else:
+        ratio = estimate.low * estimate.high / estimate.value**2
+    return Z**2 * ratio / (1 - ratio)
 
 
 def binned_error(bins: Sequence[Bin]) -> float:

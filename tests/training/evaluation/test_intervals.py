@@ -87,8 +87,11 @@ def test_the_chance_level_of_ece_is_what_a_calibrated_model_shows_on_bursts():
     assert np.mean(floors) == pytest.approx(np.mean(errors), rel=0.08)
 
 
-@pytest.mark.parametrize(("sizes", "recalls"), [((60, 5), (0.97, 0.5)), ((25,) * 4, (0.95, 0.9, 0.6, 0.8))])
+@pytest.mark.parametrize(
+    ("sizes", "recalls"),
+    [((60, 5), (0.97, 0.5)), ((60, 8), (0.99, 0.7)), ((25,) * 4, (0.95, 0.9, 0.6, 0.8)), ((5,) * 10, (0.95,) * 10)],
+)
 def test_the_interval_of_balanced_accuracy_covers(sizes, recalls):
     generator = np.random.default_rng(0)
     found = [mean_of(list(map(wilson, generator.binomial(sizes, recalls), sizes))) for _ in range(1000)]
-    assert 0.92 <= np.mean([estimate.low <= np.mean(recalls) <= estimate.high for estimate in found]) <= 0.99
+    assert 0.94 <= np.mean([estimate.low <= np.mean(recalls) <= estimate.high for estimate in found]) < 1
