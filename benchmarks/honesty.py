@@ -1,4 +1,4 @@
-"""What `train` tells beside what is true: `python -m benchmarks.honesty [--set KEY=VALUE]... UNRELATED SET...`.
+"""Compare reported and true accuracy: `python -m benchmarks.honesty [--set KEY=VALUE]... UNRELATED SET...`
 
 Each set has `train/` and `test/`, and `train` is given only the first. `SET:SHAPE` remakes that in one of `SHAPES`.
 """
@@ -27,64 +27,76 @@ from training.pretrained.look_alikes import with_look_alikes
 from training.progress import Progress
 from training.recipe import pretrained_recipe
 
-COLUMNS = ["Told", "True", "Gap", "Confident", "And wrong", "Set covers", "Unfamiliar", "Unrelated caught", "AUROC"]
+COUNTS = ["Photos", "Subjects", "Test"]
+SHARES = ["Reported", "True", "Gap", "Confident", "And wrong", "Set covers", "Unfamiliar", "Unrelated caught", "AUROC"]
 
 
 def left_out_auroc(folder: Path, model: Path, settings: Overrides) -> float:
-    """How well the OOD score tells a class that was not taught from the others, as the mean over classes."""
-    recipe, network = pretrained_recipe(settings), load_bundle(model).network
+    """Measure how well the OOD score tells a class that was left out of training, as the mean over the classes."""
+    recipe = pretrained_recipe(settings)
+    network = load_bundle(model).network
     assert isinstance(network, PretrainedNetwork)
-    images, process, areas = load_training_set(str(folder), None, recipe, Progress()), Process(torch.device("cpu")), []
-    taught, tested = (
-        embed_rows(rows, network, recipe.preprocessing, process, Progress())
-        for rows in (images.of("train"), images.of("test"))
-    )
-    for name in images.classes:
-        kept, others = (
-            [row.label != name for row in images.of("train")],
-            [other for other in images.classes if other != name],
-        )
-        rows = [row for row in images.of("train") if row.label != name]
-        rows = [
-            row for row in with_look_alikes(images, rows, taught[kept], network.spec).of("train") if row.label != name
-        ]
+    manifest = load_training_set(str(folder), None, recipe, Progress())
+    process = Process(torch.device("cpu"))
+    trained = embed_rows(manifest.of("train"), network, recipe.preprocessing, process, Progress())
+    tested = embed_rows(manifest.of("test"), network, recipe.preprocessing, process, Progress())
+    areas = []
+    for name in manifest.classes:
+        embeddings = trained[[row.label != name for row in manifest.of("train")]]
+        rows = [row for row in manifest.of("train") if row.label != name]
+        grouped = with_look_alikes(manifest, rows, embeddings, network.spec)
+        rows = [row for row in grouped.of("train") if row.label != name]
+        labels = labels_of(rows, [other for other in manifest.classes if other != name])
         copies = torch.tensor([row.copy for row in rows])
-        fitted = fit_head(network.spec, taught[kept], labels_of(rows, others), copies, subjects_of(rows))
+        fitted = fit_head(network.spec, embeddings, labels, copies, subjects_of(rows))
         familiarity = scores_of(tested, fitted.head, fitted.ood_score).familiarity
-        areas.append(roc_auc_score([row.label != name for row in images.of("test")], familiarity))
+        areas.append(roc_auc_score([row.label != name for row in manifest.of("test")], familiarity))
     return float(np.mean(areas))
 
 
-def measured(folder: Path, shape: str, unrelated: Path, settings: Overrides, temp: Path) -> tuple[str, list[float]]:
+def measure(folder: Path, shape: str, unrelated: Path, settings: Overrides, temp: Path) -> tuple[str, list[float]]:
+    """Train and evaluate on one set. Return its `COUNTS` as table cells, and its `SHARES`."""
     train = remake(folder / "train", SHAPES[shape], temp / "train") if shape else folder / "train"
     trained = howsure.train(train, temp / "run", settings=settings)
     summary = howsure.evaluate(folder / "test", temp / "report", model=temp / "run", unrelated=unrelated)
     assert trained.audited and summary.unrelated
-    told, audit, sure = trained.metadata.held_out.top1, trained.audited.audit, summary.verdicts[Verdict.CONFIDENT]
-    figures = [value := told.value if told else np.nan, summary.top1.value, abs(value - summary.top1.value), sure.share]
-    figures += [sure.share * (1 - (sure.top1 or 0)), summary.coverage.value, summary.verdicts[Verdict.UNFAMILIAR].share]
-    figures += [
+    audit = trained.audited.audit
+    reported = trained.metadata.held_out.top1.value if trained.metadata.held_out.top1 else np.nan
+    confident = summary.verdicts[Verdict.CONFIDENT]
+    shares = [
+        reported,
+        summary.top1.value,
+        abs(reported - summary.top1.value),
+        confident.share,
+        confident.share * (1 - (confident.top1 or 0)),
+        summary.coverage.value,
+        summary.verdicts[Verdict.UNFAMILIAR].share,
         summary.unrelated.verdicts[Verdict.UNFAMILIAR],
         np.nan if shape else left_out_auroc(folder, temp / "run", settings),
     ]
-    return f"{sum(audit.sizes)} | {audit.subject_count} | {summary.images}", figures
+    return f"{sum(audit.sizes)} | {audit.subject_count} | {summary.images}", shares
 
 
 def main(
     unrelated: Path, sets: list[str], overrides: Annotated[list[str] | None, typer.Option("--set")] = None
 ) -> None:
-    def show(name: str, counts: str, figures: list[float]) -> None:
-        cells = ("" if np.isnan(figure) else f"{100 * figure:.1f}" for figure in figures)
+    """Print a row of a Markdown table for each set, and their mean."""
+
+    def show(name: str, counts: str, shares: list[float]) -> None:
+        cells = ("" if np.isnan(share) else f"{100 * share:.1f}" for share in shares)
         print(f"| {name} | {counts} | {' | '.join(cells)} |", flush=True)
 
-    print(f"| Set | Photos | Subjects | Test | {' | '.join(COLUMNS)} |\n|---|{'--:|' * (3 + len(COLUMNS))}")
+    print(f"| Set | {' | '.join(COUNTS + SHARES)} |\n|---|{'--:|' * len(COUNTS + SHARES)}")
     table = []
     for word in sets:
-        path, _, shape = word.rpartition(":") if word.rpartition(":")[2] in SHAPES else (word, "", "")
+        path, _, shape = word.rpartition(":")
+        if shape not in SHAPES:
+            path = word
+            shape = ""
         with tempfile.TemporaryDirectory() as temp:
-            counts, figures = measured(Path(path), shape, unrelated, parse_overrides(overrides), Path(temp))
-        show(Path(word).name, counts, figures)
-        table.append(figures)
+            counts, shares = measure(Path(path), shape, unrelated, parse_overrides(overrides), Path(temp))
+        show(Path(word).name, counts, shares)
+        table.append(shares)
     show("Mean", " | | ", np.ma.masked_invalid(table).mean(0).filled(np.nan).tolist())
 
 

@@ -12,11 +12,9 @@ from model.images.reader import read_image
 
 
 def _moved(picture: Image.Image, draw: random.Random, strength: float) -> Image.Image:
-    """Turned by up to 15 degrees, cropped by up to a quarter, and lit a quarter more or less, at full strength."""
-    turned, (width, height) = (
-        picture.rotate(15 * strength * draw.uniform(-1, 1), Image.Resampling.BICUBIC),
-        picture.size,
-    )
+    """Turn, crop and relight a picture: at full strength, by up to 15 degrees, a quarter and a quarter."""
+    turned = picture.rotate(15 * strength * draw.uniform(-1, 1), Image.Resampling.BICUBIC)
+    width, height = picture.size
     left, top, right, bottom = (draw.uniform(0, strength / 8) for _ in range(4))
     box = left * width, top * height, (1 - right) * width, (1 - bottom) * height
     cropped = turned.resize(picture.size, Image.Resampling.BICUBIC, box)
@@ -28,6 +26,8 @@ def _augmented(picture: Image.Image, draw: random.Random) -> Image.Image:
 
 
 class Shape(NamedTuple):
+    """How a folder is remade: so many photos, each in so many changed versions."""
+
     photos: int  # of a class
     each: int
     change: Callable[[Image.Image, random.Random], Image.Image]
@@ -41,12 +41,12 @@ SHAPES = {
 
 
 def remake(train: Path, shape: Shape, out: Path) -> Path:
+    """Write the class folders of `train` to `out` in another shape."""
     draw = random.Random(0)
     for folder in sorted(train.iterdir()):
         (out / folder.name).mkdir(parents=True)
         for found in draw.sample(sorted(file.path for file in find_images(folder)), shape.photos):
             for _ in range(shape.each):
-                shape.change(read_image(found), draw).save(
-                    out / folder.name / f"{draw.getrandbits(48):x}.jpg", quality=92
-                )
+                changed = shape.change(read_image(found), draw)
+                changed.save(out / folder.name / f"{draw.getrandbits(48):x}.jpg", quality=92)
     return out

@@ -14,10 +14,10 @@ from model.bundle.private import Hashes
 from model.errors import UnreadableImage
 from model.images.preprocessing import Preprocessing
 from model.text import quoted
-from training.data.copies.grouping import group_images
 from training.data.copies.hashes import stacked
 from training.data.decoding import Identity, identify, pixel_batches
 from training.data.entries import Entry
+from training.data.grouping import group_images
 from training.data.labels.names import MODEL_CHOSEN
 from training.data.masks import masks_among
 from training.data.sources import File, MissingImage

@@ -1,1 +1,1 @@
-"""Which images are one picture, and which show one thing or scene."""
+"""Telling copies, near-duplicates and scenes from hashes and thumbnails. These functions read no file."""
