@@ -11,7 +11,7 @@ from howsure.reports.audit import FINDINGS_FILE, write_audit
 from howsure.reports.markup import REPORT_FILE
 from model.bundle.storage import Bundle
 from model.classifier import Classifier
-from model.text import printable
+from model.text import listed, printable, quoted
 from training.data.audit import Audit, Finding
 from training.data.sources import source_name
 from training.training_summary import training_summary
@@ -48,6 +48,9 @@ class Audited:
         kinds = Counter(finding.kind for finding in self.findings)
         found = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()) or "none"
         text = f"Audit findings: {found}. Wrote {printable(str(self.folder / REPORT_FILE))}"
+        if self.audit.unchecked:
+            names = printable(listed(map(quoted, self.audit.unchecked)))
+            text = f"The audit could not check the labels of {names}: too few subjects. {text}"
         if self.table and self.table.name != FINDINGS_FILE:
             text += f", and {self.table.name} beside your edited one"
         return text

@@ -1,4 +1,4 @@
-"""What is wrong in a folder, from the manifest and from scores that no model saw the images for."""
+"""Finding what is wrong in a folder, from its manifest and its images' out-of-sample scores."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from model.prediction import SURE, Judgement
-from model.text import percent
+from model.text import percent, quoted
+from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.manifest import Manifest, Reason, Row, best_copy, by
 from training.data.sources import File
 
@@ -16,70 +17,83 @@ KINDS: dict[Reason, Kind] = {Reason.UNREADABLE: "unreadable", Reason.UNLABELLED:
 
 
 class Finding(NamedTuple):
+    """One thing to look at in one file."""
+
     kind: Kind
     file: File
     detail: str
     label: str = ""
     other: File | None = None  # what it is a copy or a mask of
     fits: str = ""  # the class that a doubted label's image looks like
-
-
-class Subject(NamedTuple):
-    """Several images of one class that were taken to show one thing."""
-
-    label: str
-    files: list[File]
+    other_label: str = ""
 
 
 @dataclass(frozen=True)
 class Audit:
+    """What was found in a folder, and how much of it could be checked."""
+
     images: int
     scored: int  # those whose labels could be checked
     findings: list[Finding]  # worst first
     sizes: list[int]  # the images that each class offered for learning
     subject_count: int  # among those
-    subjects: list[Subject]  # the largest first
+    subjects: list[list[Row]]  # every labelled image by its subject, the largest first
+    unchecked: list[str]  # the classes with too few subjects for their labels to be checked
 
 
 def audit(manifest: Manifest, rows: Sequence[Row], judgement: Judgement, offered: Sequence[Row]) -> Audit:
-    """`judgement` is of `rows`, and exact copies of those share their findings. `offered` rows have their subjects."""
+    """Audit a manifest. `judgement` is of `rows`, and `offered` are the rows that were divided to get it."""
     classes = manifest.classes
-    labelled, number = manifest.readable("train", "val", "test"), {name: index for index, name in enumerate(classes)}
+    labelled = manifest.readable("train", "val", "test")
     place = {row.digest: index for index, row in enumerate(rows)}
-    scored = [(row, place[row.digest]) for row in labelled if row.digest in place and row.label in number]
-    chances, answers = (part.tolist() for part in judgement.closed.max(1))
-    closed, none = judgement.closed.numpy(), judgement.none_of_these.tolist()
-    labels, outliers = [], []
-    for row, index in scored:
-        own = float(closed[index, number[row.label]])
-        if none[index] > SURE:
-            detail = f"like none of the classes ({percent(none[index])})"
-            outliers.append((-none[index], Finding("outlier", row.file, detail, row.label)))
-        elif own < MAX_OWN_PROBABILITY and chances[index] > 0.5:
-            fits = classes[answers[index]]
-            detail = f"looks like {fits} ({percent(chances[index])}), not {row.label}"
-            labels.append((own, Finding("label", row.file, detail, row.label, fits=fits)))
-    ranked = [finding for found in (labels, outliers) for _, finding in sorted(found, key=lambda pair: pair[0])]
+    scored = [(row, place[row.digest]) for row in labelled if row.digest in place and row.label in classes]
     unused = [Finding(KINDS[x.reason], x.file, x.detail, "", x.other) for x in manifest.left_out if x.reason in KINDS]
-    subjects = sorted(by(offered, lambda row: (row.label, row.subject)).values(), key=len, reverse=True)
     sizes = Counter(row.label for row in offered)
+    subject_counts = Counter(label for label, _ in {(row.label, row.subject) for row in offered})
+    unchecked = [name for name in classes if subject_counts[name] < MIN_SUBJECTS]
+    # An image that was left out has not been through the search for look-alikes, but others of its group may have.
+    subject_of = {row.group: row.subject for row in manifest.rows}
+    subjects = by(labelled, lambda row: subject_of.get(row.group, row.subject)).values()
     return Audit(
         images=len(labelled) + sum(finding.kind != "unlabelled" for finding in unused),
-        scored=len(scored),
-        findings=[*ranked, *unused, *_copies(labelled)],
+        scored=sum(row.label not in unchecked for row, _ in scored),
+        findings=[*_doubts(scored, judgement, classes), *unused, *_copies(labelled)],
         sizes=[sizes[name] for name in classes],
         subject_count=len({row.subject for row in offered}),
-        subjects=[Subject(found[0].label, [row.file for row in found]) for found in subjects if len(found) > 1],
+        subjects=sorted(subjects, key=len, reverse=True),
+        unchecked=unchecked,
     )
 
 
+def _doubts(scored: Sequence[tuple[Row, int]], judgement: Judgement, classes: Sequence[str]) -> list[Finding]:
+    """Find the likely wrong labels and then the outliers, each worst first. A row comes with its judgement's index."""
+    number = {name: index for index, name in enumerate(classes)}
+    highest, answers = (part.tolist() for part in judgement.closed.max(1))
+    probabilities = judgement.closed.numpy()
+    none_of_these = judgement.none_of_these.tolist()
+    labels = []
+    outliers = []
+    for row, index in scored:
+        own = float(probabilities[index, number[row.label]])
+        if none_of_these[index] > SURE:
+            detail = f"like none of the classes ({percent(none_of_these[index])})"
+            outliers.append((-none_of_these[index], Finding("outlier", row.file, detail, row.label)))
+        elif own < MAX_OWN_PROBABILITY and highest[index] > 0.5:
+            fits = classes[answers[index]]
+            detail = f"looks like {quoted(fits)} ({percent(highest[index])}), not {quoted(row.label)}"
+            labels.append((own, Finding("label", row.file, detail, row.label, fits=fits)))
+    return [finding for found in (labels, outliers) for _, finding in sorted(found, key=lambda pair: pair[0])]
+
+
 def _copies(rows: Sequence[Row]) -> Iterator[Finding]:
-    """Those under another label come first, then those in another split."""
+    """Report each copy of a picture but the best. Those under another label come first, then those in another split."""
     pairs = []
     for copies in by(rows, lambda row: row.copy).values():
         kept = best_copy(copies)
         pairs += [(row, kept) for row in copies if row.number != kept.number]
     for row, kept in sorted(pairs, key=lambda pair: (pair[0].label == pair[1].label, pair[0].split == pair[1].split)):
         what = "the same image as" if row.digest == kept.digest else "a near-copy of"
-        clash = f", which is labelled {kept.label}" * (row.label != kept.label)
-        yield Finding("copy", row.file, f"{what} {kept.file.name}{clash}", row.label, kept.file)
+        detail = f"{what} {kept.file.name}"
+        if row.label != kept.label:
+            detail += f", which is labelled {quoted(kept.label)}"
+        yield Finding("copy", row.file, detail, row.label, kept.file, other_label=kept.label)
