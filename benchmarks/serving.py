@@ -53,7 +53,12 @@ def many_classes() -> Iterator[Row]:
     shipped = load_bundle().metadata
     count = 1000
     held_out = shipped.held_out.model_copy(
-        update={"confusion": np.eye(count, dtype=int).tolist(), "subjects": [1] * count, "recalls": []}
+        update={
+            "confusion": np.eye(count, dtype=int).tolist(),
+            "subjects": [1] * count,
+            "recalls": [],
+            "balanced": None,
+        }
     )
     classes = [f"class {k}" for k in range(count)]
     metadata = shipped.model_copy(

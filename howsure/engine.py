@@ -21,6 +21,7 @@ from model.images.reader import read_image
 from model.prediction import Prediction
 
 Result = TypeVar("Result")
+Answered = tuple[Prediction, Metadata]  # with the metadata of the model that answered
 
 
 class Photo(NamedTuple):
@@ -31,11 +32,6 @@ class Photo(NamedTuple):
         """Reduce the photo and its answer to what the test for drift needs."""
         layout = layout_of(self.pixels)
         return Observation(answer=prediction.top[0].label, none_of_these=prediction.none_of_these, layout=layout)
-
-
-class Answered(NamedTuple):
-    prediction: Prediction
-    metadata: Metadata  # of the model that answered
 
 
 def model_id(metadata: Metadata) -> str:
@@ -109,4 +105,4 @@ class Engine:
                 answer.set_exception(error)
         else:
             for (_, answer), prediction in zip(wanted, found, strict=True):
-                answer.set_result(Answered(prediction, classifier.metadata))
+                answer.set_result((prediction, classifier.metadata))

@@ -88,7 +88,7 @@ def build_api(engine: Engine, answers: Tickets[Prediction | str], metrics: Metri
         if not metrics.enabled:
             raise HTTPException(404, "not found")
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(metrics.registry), media_type=content_type)
+        return Response(encode(metrics), media_type=content_type)
 
     @api.get("/v1/openapi.json", include_in_schema=False)
     async def schema(request: Request) -> dict[str, Any]:

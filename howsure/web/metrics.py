@@ -5,9 +5,8 @@ import threading
 import time
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics
+from prometheus_client import Counter, Histogram, Metric, disable_created_metrics
 from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from howsure.engine import Photo
@@ -20,54 +19,42 @@ PHOTO_ROUTES = re.compile(r"/(v1/predict|gradio_api/upload|page/(answer|tile|fra
 RECENT_UPLOADS = 200
 
 
-class RecentDrift(Collector):
-    """The latest uploads that one model has answered, which are tested for drift at each scrape."""
-
-    def __init__(self) -> None:
+class Metrics:
+    def __init__(self, enabled: bool) -> None:
+        disable_created_metrics()  # they would double the number of series
+        self.enabled = enabled
+        self.answers = Counter("howsure_answers", "Answered uploads.", ["verdict", "class"], registry=None)
+        self.refusals = Counter("howsure_refusals", "Refused uploads.", ["status"], registry=None)
+        self.latency = Histogram("howsure_answer_seconds", "Time to answer a request.", ["route"], registry=None)
         self._lock = threading.Lock()
-        self._metadata: Metadata | None = None
-        self._by_layout: dict[str, Observation] = {}  # so a photo that is sent again and again takes one place
+        self._recent: dict[str, Observation] = {}  # by layout, so a photo that is sent again takes no second place
+        self._metadata: Metadata | None = None  # of the model that answered them
 
-    def add(self, observation: Observation, metadata: Metadata) -> None:
+    def record_answer(self, photo: Photo, prediction: Prediction, metadata: Metadata) -> None:
+        """Count an answered upload, and add it to the recent ones that are tested for drift."""
+        if not self.enabled:
+            return
+        self.answers.labels(prediction.verdict.value, prediction.top[0].label).inc()
+        observation = photo.observation(prediction)
         with self._lock:
             if metadata is not self._metadata:
                 self._metadata = metadata
-                self._by_layout.clear()
-            self._by_layout[observation.layout] = observation
-            if len(self._by_layout) > RECENT_UPLOADS:
-                del self._by_layout[next(iter(self._by_layout))]
+                self._recent.clear()
+            self._recent[observation.layout] = observation
+            if len(self._recent) > RECENT_UPLOADS:
+                del self._recent[next(iter(self._recent))]
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        """Yield the gauges. Where drift cannot be tested they are left out, since a 0 would say that it was."""
+    def collect(self) -> Iterator[Metric]:
+        """Yield the metrics for a scrape. Drift that cannot be tested is left out, since a 0 would say that it was."""
+        for metric in (self.answers, self.refusals, self.latency):
+            yield from metric.collect()
         with self._lock:
-            recent = list(self._by_layout.values())
+            recent = list(self._recent.values())
             drift = measure_drift(recent, self._metadata) if self._metadata else None
         yield GaugeMetricFamily("howsure_drift_photos", "Recent uploads that the drift test covers.", len(recent))
         if drift:
             yield GaugeMetricFamily("howsure_drift_detected", "1 if they have drifted.", drift.detected)
             yield GaugeMetricFamily("howsure_drift_auroc", "How unusual they are; 0.5 is no difference.", drift.auroc)
-
-
-class Metrics:
-    def __init__(self, enabled: bool) -> None:
-        self.enabled = enabled
-        disable_created_metrics()  # they would double the number of series
-        self.registry = CollectorRegistry()
-        self.answers = Counter(
-            "howsure_answers", "Answered uploads, by likeliest class.", ["verdict", "class"], registry=self.registry
-        )
-        self.refusals = Counter("howsure_refusals", "Refused uploads.", ["status"], registry=self.registry)
-        self.latency = Histogram(
-            "howsure_answer_seconds", "Time from a request's start to its answer.", ["route"], registry=self.registry
-        )
-        self.drift = RecentDrift()
-        self.registry.register(self.drift)
-
-    def record_answer(self, photo: Photo, prediction: Prediction, metadata: Metadata) -> None:
-        """Count an answered upload, and add it to the test for drift."""
-        if self.enabled:
-            self.answers.labels(prediction.verdict.value, prediction.top[0].label).inc()
-            self.drift.add(photo.observation(prediction), metadata)
 
     def middleware(self, app: ASGIApp) -> ASGIApp:
         """Wrap `app`, to time the photos that it answers and count those that it refuses."""
@@ -77,9 +64,9 @@ class Metrics:
             started = time.perf_counter()
 
             async def record_and_send(message: Message) -> None:
-                if message["type"] == "http.response.start" and message["status"] == 200:
+                if message.get("status") == 200:
                     self.latency.labels(route).observe(time.perf_counter() - started)
-                elif message["type"] == "http.response.start":
+                elif "status" in message:
                     self.refusals.labels(message["status"]).inc()
                 await send(message)
 

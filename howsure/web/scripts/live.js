@@ -5,7 +5,8 @@ const REDRAW_MS = 250;
 const RECENT_MS = 800, RECENT_FRAMES = 3; // the frames that vote on what is shown
 const HEAD_START = 1.5;
 const STALE_MS = 3000; // an answer is shown only until its frame is this old
-const GIVE_UP_MS = 10_000, RETRY_MS = 2000;
+const GIVE_UP_MS = 10_000; // on one frame
+const RETRY_MS = 2000;
 let webcam = null;
 let staleTimer = 0;
 

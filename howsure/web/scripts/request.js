@@ -1,5 +1,7 @@
 // Calls to the server. Every failure becomes a sentence that says what to do.
-const WAIT_MS = 150_000, HUB = "https://huggingface.co", HUB_WAIT_MS = 3000;
+const WAIT_MS = 150_000;
+const HUB = "https://huggingface.co";
+const HUB_WAIT_MS = 3000;
 const ADVICE = {
   401: "You are no longer signed in. Try again, and give the password.",
   408: "The upload took too long. Check your connection and try again.",

@@ -46,6 +46,7 @@ document.addEventListener("touchstart", ({ target, touches }) => {
 });
 document.addEventListener("touchend", ({ changedTouches: [end] }) => {
   if (!viewer.touch) return;
-  const across = end.clientX - viewer.touch.clientX, down = end.clientY - viewer.touch.clientY;
+  const across = end.clientX - viewer.touch.clientX;
+  const down = end.clientY - viewer.touch.clientY;
   if (Math.abs(across) > Math.max(SWIPE_PIXELS, 2 * Math.abs(down))) turnViewer(across < 0 ? 1 : -1);
 });

@@ -1,13 +1,12 @@
 """The drift of a batch, in the gallery and in the metrics."""
 
-from types import SimpleNamespace
-
 import httpx
 import pytest
 from playwright.sync_api import expect
+from prometheus_client import generate_latest
 
-from howsure.web import metrics
-from model.drift import Observation
+from howsure.engine import Photo
+from howsure.web.metrics import RECENT_UPLOADS, Metrics
 from tests.browsing import as_file, button, choose
 from tests.howsure.web.test_metrics import samples
 from tests.pictures import blot, encoded
@@ -38,13 +37,13 @@ def test_the_metrics_show_the_drift_of_uploads_and_not_of_frames_or_of_one_photo
         assert gauges_after("/v1/predict", COLOURLESS) == [32, 1, pytest.approx(0.8, abs=0.1)]
 
 
-def test_only_the_latest_uploads_of_the_latest_model_are_kept():
-    recent = metrics.RecentDrift()
-    for metadata, count in [(SimpleNamespace(drift=None), 300), (SimpleNamespace(drift=None), 3)]:
-        for number in range(count):
-            recent.add(Observation(answer="a", none_of_these=0.5, layout=f"{number:036x}"), metadata)
-        (photos,) = recent.collect()
-        assert photos.samples[0].value == min(count, metrics.RECENT_UPLOADS)
+def test_only_the_latest_uploads_of_the_latest_model_are_kept(shipped):
+    metrics = Metrics(enabled=True)
+    prediction = shipped.predict(blot(0, 0))
+    for metadata, count in [(shipped.metadata, RECENT_UPLOADS + 20), (shipped.metadata.model_copy(), 3)]:
+        for picture in (blot(0, seed) for seed in range(count)):
+            metrics.record_answer(Photo(picture, shipped.pixels(picture)), prediction, metadata)
+        assert samples(generate_latest(metrics).decode(), "howsure_drift_photos") == {(): min(count, RECENT_UPLOADS)}
 
 
 def test_the_gallery_warns_of_a_drifted_batch_even_after_a_larger_usual_one(visit, watched):

@@ -269,7 +269,7 @@ def test_an_examination_comes_with_the_metadata_of_the_model_that_made_it(shippe
         shared.classifier = Classifier.load(blot_model, "cpu")
         found = [before.result(), shared.examine(pixels).result()]
         assert [(len(made.ranking), len(metadata.classes)) for made, metadata in found] == [(10, 10), (3, 3)]
-        assert shared.predict(pixels).result().prediction.top[0].label in shared.metadata.classes
+        assert shared.predict(pixels).result()[0].top[0].label in shared.metadata.classes
 
 
 def test_an_upload_is_read_as_large_as_the_model_needs(shipped):
