@@ -77,7 +77,10 @@ def test_a_class_gets_a_promise_of_its_own_which_a_later_calibration_keeps(howsu
     again = package.calibrate(shifted, tmp_path / "twice", model=tmp_path / "once").metadata
     assert {again.classes[k]: promise.wanted for k, promise in again.calibration.catch.items()} == {"red": 0.99}
     mistyped = ["--data", shifted, "--set", "answers.catch.rde=0.99", "--out", tmp_path / "no"]
-    assert "names 'rde'; the classes are blue, green, red" in howsure("calibrate", "--model", blot_model, *mistyped)[2]
+    assert (
+        "names 'rde'; the classes are 'blue', 'green' and 'red'"
+        in howsure("calibrate", "--model", blot_model, *mistyped)[2]
+    )
 
 
 def test_format_1_is_calibrated_into_todays_format_and_is_left_as_it_was(howsure, shifted, tmp_path):

@@ -45,7 +45,7 @@ def test_a_damaged_checkpoint_is_refused(blots, tmp_path):
 def test_train_ends_with_an_interval_a_report_and_the_classes_that_are_too_small(howsure, tmp_path):
     data = class_folders(tmp_path / "data", {"common": 60, "rare": 6})
     status, output, errors = howsure("train", "quick", "--data", data, "--out", tmp_path / "run", *TINY_OPTIONS)
-    assert (status, errors.splitlines()[0]) == (0, "Found 2 classes: common 60, rare 6")
+    assert (status, "Found 2 classes: 'common' (60) and 'rare' (6)" in errors) == (0, True)
     assert re.search(r"top-1 [\d.]+% \([\d.]+% to [\d.]+%\) on \d+ held-out", output)
     assert str(tmp_path / "run-audit" / "report.html") in output and "Too small to trust: rare (6)." in output
 

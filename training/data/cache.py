@@ -15,8 +15,8 @@ from training.progress import Progress
 CACHE_VERSION = 3  # raise it when the reader, the preprocessing or the hashes change what a file gives
 MAX_CACHE_BYTES = 2 * 10**9
 WAIT_SECONDS = 2  # for another process to finish writing
-# What says nothing against the file. Any other fault is damage.
-PASSING = ("BUSY", "LOCKED", "FULL", "READONLY", "CANTOPEN", "IOERR", "PERM", "NOMEM", "PROTOCOL")
+# These errors say nothing against the cache's file. Any other means that it is damaged.
+TRANSIENT = ("BUSY", "LOCKED", "FULL", "READONLY", "CANTOPEN", "IOERR", "PERM", "NOMEM", "PROTOCOL")
 FAULTS = (OSError, sqlite3.Error, UnicodeDecodeError)  # SQLite quotes a damaged schema in its message
 USED_BYTES = """SELECT (page_count - freelist_count) * page_size
     FROM pragma_page_count(), pragma_freelist_count(), pragma_page_size()"""
@@ -24,19 +24,22 @@ DROP_OLDEST = "DELETE FROM kept WHERE rowid IN (SELECT rowid FROM kept ORDER BY 
 
 
 def cache_folder() -> Path:
+    """Return the folder for all that howsure caches."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return Path(os.environ.get("HOWSURE_CACHE") or base / "howsure")
 
 
 def cache_key(kind: str, content: bytes) -> bytes:
+    """Make the key for one kind of value. It changes with Pillow's version, as decoded pixels may."""
     return hashlib.blake2b(f"{PIL.__version__} {kind}\0".encode() + content, digest_size=16).digest()
 
 
 class Cache:
-    """A damaged value reads as a missing one. After any other fault the run goes on without the cache."""
+    """A store of values by key. A damaged value reads as missing, and after any other fault it is not used."""
 
     def __init__(self, progress: Progress) -> None:
-        self._path, self._progress = cache_folder() / "decoded" / f"cache-{CACHE_VERSION}.sqlite", progress
+        self._path = cache_folder() / "decoded" / f"cache-{CACHE_VERSION}.sqlite"
+        self._progress = progress
         self._database: sqlite3.Connection | None = None
         with self._forgiving():
             self._path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds thumbnails of private photos
@@ -48,6 +51,7 @@ class Cache:
             self._database.execute("CREATE TABLE IF NOT EXISTS kept (key BLOB PRIMARY KEY, value BLOB, crc INTEGER)")
 
     def get(self, key: bytes) -> bytes | None:
+        """Return the value of a key, if it is there and sound."""
         if self._database:
             with self._forgiving():
                 row = self._database.execute("SELECT value, crc FROM kept WHERE key = ?", (key,)).fetchone()
@@ -56,7 +60,7 @@ class Cache:
         return None
 
     def put(self, items: Iterable[tuple[bytes, bytes]]) -> None:
-        """Where the cache is full, the oldest values make room."""
+        """Store values under their keys. Where the cache is full, the oldest values make room."""
         if self._database and (rows := [(key, value, zlib.crc32(key + value)) for key, value in items]):
             with self._forgiving(), self._database as database:
                 database.executemany("INSERT OR REPLACE INTO kept VALUES (?, ?, ?)", rows)
@@ -71,12 +75,13 @@ class Cache:
 
     @contextmanager
     def _forgiving(self) -> Iterator[None]:
+        """Turn a fault of the cache into a note, and delete its file if that is damaged."""
         try:
             yield
         except FAULTS as error:
             self._progress.note(f"the cache in {self._path.parent} cannot be used ({error}); going on without it")
             self.close()
             code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
-            if not isinstance(error, OSError) and not code.startswith(PASSING):
+            if not isinstance(error, OSError) and not code.startswith(TRANSIENT):
                 with suppress(OSError):
                     self._path.unlink()  # so that the next run starts a new one

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from model.bundle.schema import DataOrigin
 from model.errors import UserError
+from model.text import quoted
 from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.manifest import Manifest, Row, best_copy, by, counted_once
 from training.data.training_set import fingerprint, require_per_class
@@ -15,18 +16,20 @@ from training.recipe import Recipe
 MIN_HELD_OUT = MIN_TRAIN = 2  # subjects of a class
 # Calibration needs about this many images. A small set gives up to this share of a class towards them.
 WANTED_HELD_OUT, MAX_HELD_OUT = 100, 0.3
-MANY_COPIES = 50  # near-copies that would count once if held out, as the frames of a video do, always train
 CURVE_SHARE, MAX_CURVE_IMAGES = 5, 1000  # one unrelated image in five is kept back to fit "none of these"
 
 
 @dataclass(frozen=True)
 class Splits:
+    """The rows that train a network, and those that are kept back to calibrate it."""
+
     train: list[Row]
     held_out: list[Row]
     unrelated: list[Row]
     unrelated_held_out: list[Row]
 
     def origin(self, recipe: Recipe) -> DataOrigin:
+        """Describe the splits for the model's metadata."""
         return DataOrigin(
             fingerprint=fingerprint(recipe.seed, *vars(self).values()),
             train_images=len(self.train),
@@ -38,32 +41,39 @@ class Splits:
 
 
 def position(subject: Iterable[Row], seed: int) -> float:
-    """Between 0 and 1. The lowest are test subjects and the next are held out, whatever else the folder holds."""
+    """Place a subject between 0 and 1 by its content. The lowest are for testing, and the next are held out."""
     return int(best_copy(subject).key(seed)[:8], 16) / 16**8
 
 
 def split(manifest: Manifest, recipe: Recipe) -> Splits:
-    seed, test_share = recipe.seed, 0 if manifest.of("test") else recipe.data.test
-    subjects, supplied = _movable(manifest), Counter(row.label for row in counted_once(manifest.of("val")))
-    tested, held = set[int](), dict[int, Row]()
+    """Divide the training rows by subject. Those for testing are in no split, so `evaluate` finds them new."""
+    test_share = 0 if manifest.of("test") else recipe.data.test
+    supplied = Counter(row.label for row in counted_once(manifest.of("val")))
+    offered = by(manifest.of("train", "val"), lambda row: row.label)
+    by_picture = {name for name, rows in offered.items() if len({row.subject for row in rows}) < MIN_SUBJECTS}
+    subjects = _movable_subjects(manifest, by_picture, supplied)
+    tested: set[int] = set()
+    held: dict[int, Row] = {}
     for name in manifest.classes:
-        members = sorted(subjects[name], key=lambda rows: best_copy(rows).key(seed))
-        places, spare = [position(rows, seed) for rows in members], max(0, len(members) - MIN_TRAIN)
+        members = sorted(subjects[name], key=lambda rows: best_copy(rows).key(recipe.seed))
+        places = [position(rows, recipe.seed) for rows in members]
+        spare = max(0, len(members) - MIN_TRAIN)
         tests = max(0, min(sum(place < test_share for place in places), spare - MIN_HELD_OUT))
+        if name in by_picture:  # its subjects all train, so none of its pictures is a fair test
+            tests = 0
         by_share = 0 if supplied[name] else sum(place < test_share + recipe.data.held_out for place in places) - tests
-        few = min(int(MAX_HELD_OUT * len(members)), math.ceil(WANTED_HELD_OUT / len(manifest.classes)))
-        kept_back = min(spare, tests + max(by_share, max(MIN_HELD_OUT, few) - supplied[name]))
+        wanted = min(int(MAX_HELD_OUT * len(members)), math.ceil(WANTED_HELD_OUT / len(manifest.classes)))
+        kept_back = min(spare, tests + max(by_share, max(MIN_HELD_OUT, wanted) - supplied[name]))
         tested |= {row.number for rows in members[:tests] for row in rows}
         held |= {row.number: row for rows in members[tests:kept_back] for row in rows}
     train = [row for row in manifest.of("train") if row.number not in tested and row.number not in held]
     if untrained := set(manifest.classes) - {row.label for row in train}:
-        raise UserError(f"every subject of '{min(untrained)}' had to be held out for another class; add more subjects")
-    limits = recipe.data.train_limit, recipe.data.held_out_limit
-    train, held_out = (
-        _limited(train, limits[0], seed),
-        _limited(counted_once([*manifest.of("val"), *held.values()]), limits[1], seed),
-    )
-    if any(limits) and min(len(train), len(held_out) // 2) < len(manifest.classes):
+        name = quoted(min(untrained))
+        raise UserError(f"every subject of {name} had to be held out for another class; add more subjects")
+    train = _limited(train, recipe.data.train_limit, recipe.seed)
+    held_out = _limited(counted_once([*manifest.of("val"), *held.values()]), recipe.data.held_out_limit, recipe.seed)
+    is_limited = recipe.data.train_limit or recipe.data.held_out_limit
+    if is_limited and min(len(train), len(held_out) // 2) < len(manifest.classes):
         raise UserError(f"data.train_limit or data.held_out_limit leaves too few for {len(manifest.classes)} classes")
     others = counted_once(manifest.of("unrelated"))
     for_curve = others[: min(len(others) // CURVE_SHARE, MAX_CURVE_IMAGES)]
@@ -71,29 +81,24 @@ def split(manifest: Manifest, recipe: Recipe) -> Splits:
     return Splits(train, held_out, [row for row in manifest.of("unrelated") if row.subject not in taken], for_curve)
 
 
-def _movable(manifest: Manifest) -> dict[str, list[list[Row]]]:
-    """For each class, the subjects that may be kept back. One with too few to be measured is split by picture."""
-    offered = by(manifest.of("train", "val"), lambda row: row.label)
-    by_picture = {name for name, rows in offered.items() if len({row.subject for row in rows}) < MIN_SUBJECTS}
-    copies = by(manifest.of("train"), lambda row: row.copy)
-    stay = {copy for copy, rows in copies.items() if len(rows) > MANY_COPIES or len({row.label for row in rows}) > 1}
-    pictures = Counter(rows[0].label for copy, rows in copies.items() if copy not in stay)
-    given = Counter(row.label for row in counted_once(manifest.of("val")))
-    require_per_class(
-        ((name, pictures[name] + min(MIN_HELD_OUT, given[name])) for name in manifest.classes), MIN_HELD_OUT + MIN_TRAIN
-    )
-    found = defaultdict(list)
-    for rows in by(
-        manifest.of("train"), lambda row: (row.subject, row.copy if row.label in by_picture else None)
-    ).values():
-        if stay.isdisjoint(row.copy for row in rows):
+def _movable_subjects(manifest: Manifest, by_picture: set[str], supplied: Counter[str]) -> dict[str, list[list[Row]]]:
+    """List each class's subjects that may be kept back, or its pictures if it has too few subjects to be measured."""
+    train = manifest.of("train")
+    copies = by(train, lambda row: row.copy)
+    in_doubt = {copy for copy, rows in copies.items() if len({row.label for row in rows}) > 1}  # these always train
+    pictures = Counter(rows[0].label for copy, rows in copies.items() if copy not in in_doubt)
+    usable = {name: pictures[name] + min(MIN_HELD_OUT, supplied[name]) for name in manifest.classes}
+    require_per_class(usable.items(), MIN_HELD_OUT + MIN_TRAIN)
+    movable = defaultdict(list)
+    for rows in by(train, lambda row: (row.subject, row.copy if row.label in by_picture else None)).values():
+        if in_doubt.isdisjoint(row.copy for row in rows):
             for name in {row.label for row in rows}:
-                found[name].append(rows)
-    return found
+                movable[name].append(rows)
+    return movable
 
 
 def _limited(rows: list[Row], limit: int | None, seed: int) -> list[Row]:
-    """Shuffled, and no more than `limit`, in the classes' proportions."""
+    """Shuffle the rows, and keep no more than `limit`, in the classes' proportions."""
     rows = sorted(rows, key=lambda row: row.key(seed))
     if limit is None:
         return rows

@@ -1,4 +1,4 @@
-"""The images of a source that a recipe may learn from, apart from those that may only score it."""
+"""Reading a source for training, and keeping what may train apart from what may only score the model."""
 
 import hashlib
 from collections import Counter
@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from model.errors import UserError
+from model.text import counted, listed, quoted
+from training.data.copies.scenes import Scene
 from training.data.entries import EXPECTED, Entry, list_entries, list_unrelated, relabelled
 from training.data.labels.names import match_key
 from training.data.manifest import Manifest, Reason, Row, build_manifest, distinct
@@ -18,7 +20,7 @@ LISTED_CLASSES = 40
 def for_training(found: Manifest, seed: int) -> Manifest:
     """Prepare a manifest for training, and shuffle it by the seed.
 
-    Images with two labels and exact repeats are left out, and each subject is left in only one split.
+    Images with two labels and exact repeats are left out, and each group is left in only one split.
     """
     kept = found.without_conflicts("train", "val").without_conflicts("test")
     kept = kept.apart(["train", "val"], ["test"]).apart(["train"], ["val"])
@@ -35,24 +37,22 @@ def for_audit(found: Manifest, seed: int) -> Manifest:
 
 
 def list_classes(source: str, recipe: AnyRecipe, progress: Progress) -> tuple[list[Entry], list[str]]:
-    """Tells what it found, or refuses it, before anything is decoded."""
+    """List a source's entries and classes, and report or refuse them before anything is decoded."""
     entries = list_entries(source, recipe.data, progress)
     present = {match_key(entry.label) for entry in entries}
-    if missing := [
-        name for members in recipe.data.groups.values() for name in members if match_key(name) not in present
-    ]:
-        raise UserError(f"data.groups names '{missing[0]}', which is no class in {source}")
+    grouped = [name for members in recipe.data.groups.values() for name in members]
+    if missing := [name for name in grouped if match_key(name) not in present]:
+        raise UserError(f"data.groups names {quoted(missing[0])}, which is no class in {source}")
     entries = relabelled(entries, recipe.data.groups, ())
     counts = Counter(entry.label for entry in entries if entry.label and entry.split == "train")
     classes = sorted(counts)
     if len(classes) < 2:
-        found = f"only the class '{classes[0]}'" if classes else "no class"
+        found = f"only the class {quoted(classes[0])}" if classes else "no class"
         raise UserError(f"{source} has {found} to train on, and needs two classes or more; {EXPECTED}")
-    listed = [f"{name} {counts[name]:,}" for name in classes[:LISTED_CLASSES]]
-    listed += [f"and {len(classes) - LISTED_CLASSES} more"] * (len(classes) > LISTED_CLASSES)
+    sizes = listed((f"{quoted(name)} ({counts[name]:,})" for name in classes), limit=LISTED_CLASSES)
     others = Counter(entry.split for entry in entries if entry.label and entry.split != "train")
     besides = "".join(f"; {count:,} in {split}" for split, count in others.items())
-    progress.note(f"Found {len(classes)} classes: {', '.join(listed)}{besides}")
+    progress.note(f"Found {len(classes)} classes: {sizes}{besides}")
     return entries, classes
 
 
@@ -66,7 +66,8 @@ def load_training_set(
     """Read a source into a manifest that is ready for training, and report what was left out."""
     entries, classes = list_classes(source, recipe, progress)
     by_class_number(recipe.answers, classes)  # a mistyped name is refused before the work
-    entries += list_unrelated(unrelated, recipe.unrelated.leave_out) if unrelated else []
+    if unrelated:
+        entries += list_unrelated(unrelated, recipe.unrelated.leave_out)
     found = build_manifest(entries, classes, recipe.preprocessing, recipe.data.near_copies, progress)
     manifest = prepare(found, recipe.seed)
     for note in manifest.notes():
@@ -77,28 +78,35 @@ def load_training_set(
     sizes = Counter(row.label for row in train)
     require_per_class(((name, sizes[name]) for name in (manifest.classes if len(manifest.classes) > 1 else classes)), 1)
     if copies := len(train) - len({row.copy for row in train}):
-        hint = "; if they are not, add --set data.near_copies=false" * (copies > 0.2 * len(train))
-        progress.note(f"Near-copies of other images stay with those ({copies:,}){hint}")
+        progress.note(f"Counted once with the originals: {counted(copies, 'resized or compressed image')}")
+    tested = {row.subject for row in manifest.of("val", "test") if row.scene == Scene.OWN}
+    if same_scene := sorted({row.label for row in train if row.subject in tested}):
+        progress.note(
+            f"No other class shows the scene of {listed(map(quoted, same_scene))}, and the validation or test photos "
+            "show it too. The model may know the scene and not the class, so the accuracy on those may be too high"
+        )
     return manifest
 
 
 def require_per_class(counts: Iterable[tuple[str, int]], needed: int) -> None:
-    if small := [f"'{name}' has {count}" for name, count in counts if count < needed]:
+    """Refuse classes that have fewer than `needed` images."""
+    if small := [f"{quoted(name)} has {count}" for name, count in counts if count < needed]:
         raise UserError(
-            f"too few distinct images: class {', '.join(small[:LISTED_CLASSES])} and needs {needed}; add images or "
-            "remove the class. Copies count once, and images of a test subject not at all; if different photos were "
-            "taken for such, add --set data.near_copies=false or --set data.subject=none"
+            f"too few distinct images: class {listed(small)} and needs {needed}; add images or remove the class. "
+            "Copies count once, and a photo of the same thing as a test photo is left out. If different photos were "
+            "taken for copies, add --set data.near_copies=false; if for the same thing, --set data.subject=none"
         )
 
 
 def by_class_number(answers: CalibrationSettings, classes: Sequence[str]) -> dict[int, float]:
-    """`answers.catch`, whose names need not be spelt just as the classes are."""
+    """Key `answers.catch` by class number. Its names need not be spelt just as the classes are."""
     number = {match_key(name): index for index, name in enumerate(classes)}
     if unknown := [name for name in answers.catch if match_key(name) not in number]:
-        raise UserError(f"answers.catch names '{unknown[0]}'; the classes are {', '.join(classes[:LISTED_CLASSES])}")
+        raise UserError(f"answers.catch names {quoted(unknown[0])}; the classes are {listed(map(quoted, classes))}")
     return {number[match_key(name)]: coverage for name, coverage in answers.catch.items()}
 
 
 def fingerprint(seed: int, *parts: Iterable[Row]) -> str:
+    """Hash the pictures and labels of these lists of rows, to tell whether two runs had the same data."""
     described = [[(row.key(seed), row.label) for row in part] for part in parts]
     return hashlib.blake2b(repr(described).encode(), digest_size=12).hexdigest()

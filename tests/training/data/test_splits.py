@@ -71,7 +71,10 @@ def test_names_formats_copies_clutter_and_zipping_change_nothing(folder, tmp_pat
         (messy / name).write_text("clutter")
     clean = load(folder)
     for found in (load(messy), load(shutil.make_archive(messy, "zip", messy))):
-        assert (found.origin.fingerprint, found.notes.count("\n")) == (clean.origin.fingerprint, 1)
+        assert (found.origin.fingerprint, found.notes.count("\n")) == (
+            clean.origin.fingerprint,
+            clean.notes.count("\n"),
+        )
         assert torch.equal(found.data.train.pixels, clean.data.train.pixels)
 
 
