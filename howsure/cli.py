@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import howsure
 from howsure.web.settings import chosen, read_settings
-from model.cpu.allocator import keep_freed_memory, reuse_small_blocks
+from model.cpu.allocator import keep_freed_memory, reuse_small_blocks, starting_up
 from model.errors import UserError, exit_on_user_error
 from model.text import printable
 
@@ -94,11 +94,12 @@ def predict(
     top: Annotated[int, Option(metavar="N", min=1, help="How many classes each answer lists.")] = 5,
 ) -> None:
     """Classify images."""
-    from howsure.predict import print_answers
-    from model.classifier import Classifier
-
     reuse_small_blocks()
-    classifier = Classifier.load(chosen("model", model), chosen("device", device))
+    with starting_up():
+        from howsure.predict import print_answers
+        from model.classifier import Classifier
+
+        classifier = Classifier.load(chosen("model", model), chosen("device", device))
     if print_answers(paths, classifier, output_format, sort_into, top):
         raise typer.Exit(1)
 
