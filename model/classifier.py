@@ -4,11 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
 from model.bundle.storage import Bundle, load_bundle
 from model.class_activation_map import class_activation_map
@@ -32,8 +33,21 @@ class Examination:
     ranking: list[int]
     probabilities: list[float]
     raw_probabilities: list[float]  # plain softmax
-    rival: int
-    evidence: NDArray[np.float32]  # for the top class against the rival, over the part that the network saw
+    rival: int  # the top class itself, if the model has no other
+    # Over the part that the network saw: the evidence for the top class against the rival, or for an inspection model,
+    # how far each place is past the threshold.
+    evidence: NDArray[np.float32]
+
+
+class Explanation(NamedTuple):
+    """A prediction, and a square map that stretches over the whole photo.
+
+    For an inspection model, the map is 0 at the threshold and counts standard deviations of good parts' scores. For
+    other models it is positive where the photo speaks for the top class, and negative where for the runner-up.
+    """
+
+    prediction: Prediction
+    map: NDArray[np.float32]
 
 
 class Classifier:
@@ -106,20 +120,39 @@ class Classifier:
         return predictions(judgement, self.metadata, top)
 
     @torch.no_grad()
-    def examine(self, pixels: Pixels, rival: int | None = None) -> Examination:
+    def examine(self, pixels: Pixels, rival: int | None = None, top: int = TOP) -> Examination:
         """The answer and its evidence against `rival`, by default the runner-up, from one pass."""
         by_view, maps = self.scorer(as_images(torch.tensor(pixels[None], device=self.device)))
         scores = Scores(*(part.cpu() for part in by_view.averaged()))
         judgement = judge(scores, self.metadata.calibration)
         ranking = judgement.closed[0].argsort(descending=True, stable=True).tolist()
-        rival = rival if rival is not None and rival in ranking[1:] else ranking[1]
+        if rival is None or rival not in ranking[1:]:
+            rival = ranking[min(1, len(ranking) - 1)]
         contrast = torch.zeros(len(ranking), device=self.device)
         contrast[ranking[0]], contrast[rival] = 1, -1
+        evidence = class_activation_map(self.scorer.network, maps, contrast)
+        if mark := self.metadata.calibration.inspection:
+            evidence += mark.threshold  # OOD scores fall as the anomaly map rises
         return Examination(
-            prediction=predictions(judgement, self.metadata)[0],
+            prediction=predictions(judgement, self.metadata, top)[0],
             ranking=ranking,
             probabilities=judgement.probabilities[0].tolist(),
             raw_probabilities=calibrated(scores.logits[0], 1).tolist(),
             rival=rival,
-            evidence=class_activation_map(self.scorer.network, maps, contrast),
+            evidence=evidence,
         )
+
+    def explain(self, image: ImageInput, top: int = TOP) -> Explanation:
+        """Answer one image, with a map of the places that decided it. The map is 0 on any margin that was cropped."""
+        preprocessing = self.metadata.preprocessing
+        picture = read_image(image, preprocessing.size)
+        found = self.examine(preprocessing.pixels(picture), top=top)
+        left, upper, right, lower = preprocessing.box(*picture.size)
+        side = len(found.evidence)
+        across = side * left / (right - left)
+        down = side * upper / (lower - upper)
+        extent = (-across, -down, side + across, side + down)
+        whole = Image.fromarray(found.evidence).transform(
+            (side, side), Image.Transform.EXTENT, extent, Image.Resampling.BILINEAR
+        )
+        return Explanation(found.prediction, np.array(whole))

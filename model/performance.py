@@ -92,7 +92,11 @@ def _with_balanced(
 def cautions(metadata: Metadata) -> Iterator[str]:
     """Say what a reader must know before trusting the measures."""
     counts = zip(metadata.classes, metadata.held_out.subjects, strict=True)
-    if few := listed(f"{quoted(name)} has {count}" for name, count in counts if count < MIN_SUBJECTS):
+    if mark := metadata.calibration.inspection:
+        yield mark.promise
+        if few := listed(map(quoted, metadata.unmeasured)):
+            yield f"A fault needs {MIN_SUBJECTS} subjects to be named with confidence, which {few} cannot be yet."
+    elif few := listed(f"{quoted(name)} has {count}" for name, count in counts if count < MIN_SUBJECTS):
         need = f"A class needs {MIN_SUBJECTS} subjects to be measured, and {few}."
         if metadata.calibration.is_fitted:
             yield f"{need} Such a class is left out of the accuracy, and is never a confident answer."

@@ -14,6 +14,7 @@ from model.scorer import Scores
 TOP = 5
 SURE = 0.9  # a set grows until it holds this share of the classes' probability, unless less is already confident
 UNUSABLE = 1e30  # a score of this size counts as infinite
+EVEN_PAST_THRESHOLD = 4 / 3  # where `inspect_parts` gives odds of 1 to 9, since 2 asinh(4 / 3) = log(9)
 
 
 class Verdict(StrEnum):
@@ -53,6 +54,10 @@ class Judgement(NamedTuple):
     def verdicts(self) -> list[Verdict]:
         return [VERDICTS[place] for place in self.verdict.tolist()]
 
+    def passes(self, normal: int) -> Tensor:
+        """Say which parts pass an inspection, by being confidently of the `normal` class."""
+        return (self.verdict == VERDICTS.index(Verdict.CONFIDENT)) & (self.closed.argmax(1) == normal)
+
 
 def calibrated(logits: Tensor, temperature: float, dtype: torch.dtype = torch.float64) -> Tensor:
     """Turn logits into closed-set probabilities."""
@@ -63,6 +68,19 @@ def none_of_these(familiarity: Tensor, curve: NoneOfThese) -> Tensor:
     """Turn OOD scores into the probability that an image shows none of the classes."""
     # The cap keeps it under 1, so that dividing by one less it always gives the closed-set probabilities back.
     return (curve.slope * (curve.even_at - familiarity)).clamp(max=15).sigmoid()
+
+
+def inspect_parts(kinds: Tensor, familiarity: Tensor, curve: NoneOfThese, normal: int) -> tuple[Tensor, Tensor]:
+    """Turn an inspection model's scores into closed-set probabilities and "none of these".
+
+    The OOD score alone sets the odds of a flaw, so no flaw passes by resembling no known fault. `kinds` then shares the
+    flaw out among the faults, and the normal class's share of it is "none of these".
+    """
+    # Far from the threshold the log-odds grow only slowly, so that even gross flaws can be ranked.
+    log_odds = (2 * (curve.slope * (curve.even_at - familiarity)).asinh()).clamp(max=30)
+    is_normal = torch.arange(kinds.shape[1]) == normal
+    closed = torch.where(is_normal, -log_odds[:, None], kinds.log()).softmax(1)
+    return closed, log_odds.sigmoid() * kinds[:, normal]
 
 
 def prediction_sets(closed: Tensor, calibration: Calibration) -> Tensor:
@@ -83,7 +101,11 @@ def judge(scores: Scores, calibration: Calibration, dtype: torch.dtype = torch.f
     # An image with any score that is NaN or infinite is unfamiliar, and no class is ruled out for it.
     usable = logits.abs().sum(1) + familiarity.abs() < UNUSABLE
     closed = calibrated(logits.where(usable[:, None], 0), calibration.temperature, dtype)
-    none = none_of_these(familiarity.where(usable, -UNUSABLE), calibration.none_of_these)
+    familiarity = familiarity.where(usable, -UNUSABLE)
+    none = none_of_these(familiarity, calibration.none_of_these)
+    if calibration.inspection:
+        closed, unknown = inspect_parts(closed, familiarity, calibration.none_of_these, calibration.inspection.normal)
+        none = unknown.where(usable, none)
     in_set = prediction_sets(closed, calibration) | ~usable[:, None]
     top = closed.amax(1) * (1 - none)
     in_doubt = (in_set.sum(1) > 1) | (top < calibration.confident_at)

@@ -8,6 +8,7 @@ import numpy as np
 from model.bundle.private import CrossValidation
 from model.bundle.schema import Calibration, Metadata, SplitAccuracy
 from model.bundle.storage import Bundle
+from model.networks.inspection import InspectionSpec
 from model.prediction import judge
 from model.scorer import Scores
 from training.calibration.calibrate import calibrate
@@ -19,7 +20,8 @@ from training.data.manifest import Row, counted_once, distinct, labels_of, subje
 from training.data.training_set import by_class_number
 from training.evaluation.seen_images import record_seen
 from training.fit_result import FitResult, Scored, subject_counts
-from training.recipe import CalibrationSettings
+from training.inspection.threshold import calibrate_inspection
+from training.recipe import CalibrationSettings, InspectionAnswers
 
 MIN_VAL_SUBJECTS = 30  # with fewer in the validation split, the cross-validated scores calibrate
 
@@ -59,6 +61,8 @@ def _calibrate_fit(fit: FitResult, val: Scored, settings: CalibrationSettings) -
     The rows that were used are returned too.
     """
     classes = fit.manifest.classes
+    if isinstance(fit.architecture, InspectionSpec) and isinstance(settings, InspectionAnswers):
+        return calibrate_inspection(fit.held_out, classes, fit.architecture.normal, settings), fit.held_out.rows
     basis = val
     counts = subject_counts(val.rows, classes)
     if counts.min() < MIN_SUBJECTS or counts.sum() < MIN_VAL_SUBJECTS:

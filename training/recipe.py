@@ -158,12 +158,38 @@ class PretrainedRecipe(Record):
         return Preprocessing(size=self.image_size, views=1, squash=1)
 
 
+class InspectionData(DataSettings):
+    normal: Name | None = None  # the class of good parts
+
+
+class InspectionAnswers(CalibrationSettings):
+    false_alarms: float = Field(default=0.05, gt=0, le=0.5)  # the share of good parts that may fail
+
+    @model_validator(mode="after")
+    def _sets_only_false_alarms(self) -> Self:
+        for key, default in CalibrationSettings():
+            if getattr(self, key) != default:
+                raise ValueError(f"{key} does not apply to inspection, whose one setting here is false_alarms")
+        return self
+
+
+class InspectionRecipe(PretrainedRecipe):
+    """A recipe that remembers what good parts look like to a backbone."""
+
+    kind: Literal["inspection"] = "inspection"
+    image_size: int = Field(default=448, ge=32, le=518)
+    data: InspectionData = InspectionData()
+    answers: InspectionAnswers = InspectionAnswers()
+
+
 AnyRecipe = Recipe | PretrainedRecipe
 
 
 def load_recipe(name: str, settings: Overrides | None = None) -> AnyRecipe:
     """Load a built-in recipe or a TOML file, and apply the overrides."""
     table = read_toml(name, BUILT_IN, "recipe")
+    if table.get("kind") == "inspection":
+        return resolve(InspectionRecipe, name, table, settings or {})
     if "backbone" in table:
         return resolve(PretrainedRecipe, name, table, settings or {})
     return resolve(Recipe, name, table, settings or {})
@@ -182,6 +208,10 @@ class _CalibrationTables(_DataTable):
     answers: Answers
 
 
+class _InspectionTables(_DataTable):
+    answers: InspectionAnswers
+
+
 def data_settings_of(metadata: Metadata, settings: Overrides) -> DataSettings:
     """Return the `data` settings that a model was trained with, after applying the overrides."""
     return resolve(_DataTable, "of the model", _stored_data_table(metadata), settings).data
@@ -197,6 +227,14 @@ def calibration_settings_of(metadata: Metadata, settings: Overrides) -> tuple[Da
         "max_error": metadata.calibration.max_error.wanted if metadata.calibration.max_error else None,
     }
     found = resolve(_CalibrationTables, "of the model", _stored_data_table(metadata) | {"answers": answers}, settings)
+    return found.data, found.answers
+
+
+def inspection_settings_of(metadata: Metadata, settings: Overrides) -> tuple[DataSettings, InspectionAnswers]:
+    """Return the `data` and `answers` settings of an inspection model, after applying the overrides."""
+    assert metadata.calibration.inspection
+    stored = _stored_data_table(metadata) | {"answers": {"false_alarms": metadata.calibration.inspection.wanted}}
+    found = resolve(_InspectionTables, "of the model", stored, settings)
     return found.data, found.answers
 
 

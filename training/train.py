@@ -12,10 +12,11 @@ from training.bundling import build_bundle
 from training.data.audit import Audit
 from training.data.training_set import for_audit, load_training_set
 from training.distributed import Process
+from training.inspection.train_memory import train_memory
 from training.out_folder import claimed, interrupted_run
 from training.pretrained.train_head import train_head
 from training.progress import Progress
-from training.recipe import AnyRecipe, PretrainedRecipe
+from training.recipe import AnyRecipe, InspectionRecipe, PretrainedRecipe
 from training.scratch.checkpoint import CHECKPOINT_FILE
 from training.scratch.train_network import train_network
 
@@ -34,7 +35,9 @@ def train(
     with claimed(out) if process.is_main else nullcontext():
         earlier = interrupted_run(out, recipe)
         manifest = load_training_set(source, unrelated, recipe, progress)
-        if isinstance(recipe, PretrainedRecipe):
+        if isinstance(recipe, InspectionRecipe):
+            fit = train_memory(manifest, recipe, process, progress)
+        elif isinstance(recipe, PretrainedRecipe):
             fit = train_head(manifest, recipe, process, progress)
         else:
             for note in recipe.answers.retirement_notes():

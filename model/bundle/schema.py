@@ -10,6 +10,7 @@ from model.bundle.legacy import SampledImages
 from model.images.preprocessing import Preprocessing
 from model.networks.architecture import Architecture
 from model.record import Record
+from model.text import counted, share
 from model.uncertainty import Bin, Estimate, Share
 
 FORMAT_VERSION = 4
@@ -47,6 +48,34 @@ class ErrorLimit(Record):
     subjects_needed: int | None = None  # about how many would support it; None if it is, or no number would
 
 
+class PassMark(Record):
+    """For an inspection model: the threshold at which a part passes, and what it promises about good parts."""
+
+    normal: NonNegativeInt  # the number of the class of good parts
+    threshold: float  # the least OOD score that passes
+    wanted: float = Field(gt=0, lt=1)  # the share of good parts that may fail
+    promised: Share  # more, where the subjects are too few, and 1 where nothing can be promised
+    subjects: NonNegativeInt  # the good ones that set the threshold
+
+    @property
+    def subjects_lacking(self) -> int:
+        """Count the further subjects with which the wanted share could be promised."""
+        return max(0, max(MIN_SUBJECTS, math.ceil(1 / self.wanted - 1e-9) - 1) - self.subjects)
+
+    @property
+    def promise(self) -> str:
+        """Say what share of good parts will fail, and how many more subjects would help if they are too few."""
+        if not self.subjects_lacking:
+            return f"On average at most {share(self.wanted)} of good parts will fail, in photos like these."
+        instead = "Nothing can be promised, and new good parts may all fail."
+        if self.promised < 1:
+            instead = f"What can be promised is at most {share(self.promised)}."
+        return (
+            f"With {counted(self.subjects, 'good subject')}, there are too few subjects to promise that at most "
+            f"{share(self.wanted)} of good parts will fail. {instead} {self.subjects_lacking:,} more would do."
+        )
+
+
 class Calibration(Record):
     temperature: float = Field(gt=0)
     set_cutoff: Share  # a class with at least this closed-set probability is in the prediction set
@@ -58,6 +87,7 @@ class Calibration(Record):
     none_of_these: NoneOfThese
     confident_at: Share = 0.9  # the least probability of a confident answer
     max_error: ErrorLimit | None = None  # what set `confident_at`, if anything did
+    inspection: PassMark | None = None
 
     @property
     def is_fitted(self) -> bool:
@@ -167,7 +197,7 @@ class Origin(Record):
 class Metadata(Record):
     format_version: int = FORMAT_VERSION
     architecture: Architecture
-    classes: list[str] = Field(min_length=2)
+    classes: list[str] = Field(min_length=1)
     preprocessing: Preprocessing
     calibration: Calibration
     held_out: HeldOut
@@ -189,6 +219,10 @@ class Metadata(Record):
         rules = self.calibration
         if len(set(self.classes)) != count:
             raise ValueError("a class name is repeated")
+        if bool(rules.inspection) != (self.architecture.kind == "inspection"):
+            raise ValueError("the calibration is for another kind of model")
+        if count <= (rules.inspection.normal if rules.inspection else 1):
+            raise ValueError("there are too few classes")
         by_class: list[Sized] = [self.held_out.confusion, *self.held_out.confusion, self.held_out.subjects]
         by_class += [self.drift.class_means, self.drift.class_subjects] if self.drift else []
         if any(len(values) != count for values in (*by_class, self.class_images)):

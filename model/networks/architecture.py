@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 from torch import nn
 
 from model.networks.convnet import ConvNet
+from model.networks.inspection import InspectionNetwork, InspectionSpec, WorstPlaces
 from model.networks.network import Network
 from model.networks.ood_score import NearestClass, OODNetwork
 from model.networks.pretrained import Head, PretrainedNetwork, PretrainedSpec
@@ -19,7 +20,7 @@ def _with_kind(table: Any) -> Any:
 
 ConvNetSpec = Annotated[ResNetSpec | StackSpec, Field(discriminator="kind"), BeforeValidator(_with_kind)]
 Architecture = Annotated[
-    ResNetSpec | StackSpec | PretrainedSpec, Field(discriminator="kind"), BeforeValidator(_with_kind)
+    ResNetSpec | StackSpec | PretrainedSpec | InspectionSpec, Field(discriminator="kind"), BeforeValidator(_with_kind)
 ]
 
 
@@ -29,6 +30,8 @@ def build_convnet(spec: ConvNetSpec, classes: int, size: int) -> ConvNet:
 
 def build(architecture: Architecture, classes: int, size: int) -> tuple[Network, nn.Module]:
     """Build a network and its OOD score."""
+    if isinstance(architecture, InspectionSpec):
+        return InspectionNetwork(architecture, classes), WorstPlaces()
     if isinstance(architecture, PretrainedSpec):
         head = Head(sum(architecture.widths), classes)
         return PretrainedNetwork(architecture, head), NearestClass(architecture, classes)

@@ -12,9 +12,10 @@ from training.data.entries import EXPECTED, Entry, list_entries, list_unrelated,
 from training.data.labels.names import match_key
 from training.data.manifest import Manifest, Reason, Row, build_manifest, distinct
 from training.progress import Progress
-from training.recipe import AnyRecipe, CalibrationSettings
+from training.recipe import AnyRecipe, CalibrationSettings, InspectionData, InspectionRecipe
 
 LISTED_CLASSES = 40
+OFFER = "To learn from good parts alone and find flaws, use: howsure train inspection ..."
 
 
 def for_training(found: Manifest, seed: int) -> Manifest:
@@ -38,22 +39,52 @@ def for_audit(found: Manifest, seed: int) -> Manifest:
 
 def list_classes(source: str, recipe: AnyRecipe, progress: Progress) -> tuple[list[Entry], list[str]]:
     """List a source's entries and classes, and report or refuse them before anything is decoded."""
-    entries = list_entries(source, recipe.data, progress)
+    entries = list_entries(source, recipe.data, progress, needs_classes=not isinstance(recipe, InspectionRecipe))
     present = {match_key(entry.label) for entry in entries}
     grouped = [name for members in recipe.data.groups.values() for name in members]
     if missing := [name for name in grouped if match_key(name) not in present]:
         raise UserError(f"data.groups names {quoted(missing[0])}, which is no class in {source}")
     entries = relabelled(entries, recipe.data.groups, ())
+    if isinstance(recipe, InspectionRecipe):
+        entries = _with_loose_photos_as_normal(entries, recipe.data)
     counts = Counter(entry.label for entry in entries if entry.label and entry.split == "train")
     classes = sorted(counts)
-    if len(classes) < 2:
+    if classes and isinstance(recipe, InspectionRecipe):
+        normal_class(classes, recipe.data)  # a missing or mistyped name is refused before the work
+    elif len(classes) < 2:
         found = f"only the class {quoted(classes[0])}" if classes else "no class"
-        raise UserError(f"{source} has {found} to train on, and needs two classes or more; {EXPECTED}")
+        raise UserError(f"{source} has {found} to train on, and needs two classes or more; {EXPECTED}. {OFFER}")
     sizes = listed((f"{quoted(name)} ({counts[name]:,})" for name in classes), limit=LISTED_CLASSES)
     others = Counter(entry.split for entry in entries if entry.label and entry.split != "train")
     besides = "".join(f"; {count:,} in {split}" for split, count in others.items())
-    progress.note(f"Found {len(classes)} classes: {sizes}{besides}")
+    progress.note(f"Found {len(classes)} {'class' if len(classes) == 1 else 'classes'}: {sizes}{besides}")
     return entries, classes
+
+
+def normal_class(classes: Sequence[str], data: InspectionData) -> str:
+    """Find the class of good parts: the one that `data.normal` names, or else the only one."""
+    if data.normal is None and len(classes) == 1:
+        return classes[0]
+    choices = listed(map(quoted, classes), "or")
+    if data.normal is None:
+        raise UserError(f"say which class holds the good parts, with --set data.normal=CLASS; it may be {choices}")
+    for name in classes:
+        if match_key(name) == match_key(data.normal):
+            return name
+    raise UserError(f"data.normal names {quoted(data.normal)}, which is no class to train on; it may be {choices}")
+
+
+def _with_loose_photos_as_normal(entries: list[Entry], data: InspectionData) -> list[Entry]:
+    """If no training photo has a class, take them all to show good parts."""
+    labels = {entry.label for entry in entries if entry.split == "train"}
+    if labels == {""}:
+        return [entry._replace(label=data.normal or "good") if entry.split == "train" else entry for entry in entries]
+    if "" in labels and len(labels) == 2 and data.normal is None:
+        raise UserError(
+            f"some photos are in the class {quoted(max(labels))} and some in none. If those of the class are the good "
+            "parts, name it with --set data.normal=CLASS; if the others are, move them into a folder of their own"
+        )
+    return entries
 
 
 def load_training_set(
@@ -64,6 +95,8 @@ def load_training_set(
     prepare: Callable[[Manifest, int], Manifest] = for_training,
 ) -> Manifest:
     """Read a source into a manifest that is ready for training, and report what was left out."""
+    if unrelated and isinstance(recipe, InspectionRecipe):
+        raise UserError("inspection has no use for --unrelated: whatever is unlike the good parts fails")
     entries, classes = list_classes(source, recipe, progress)
     by_class_number(recipe.answers, classes)  # a mistyped name is refused before the work
     if unrelated:

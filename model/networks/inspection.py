@@ -1,0 +1,145 @@
+"""A frozen backbone with a memory of the patches of good parts, for finding flaws."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from model.networks.backbone import Backbone, BackboneSpec
+from model.networks.network import Network
+from model.networks.pretrained import LOGIT_SCALE
+from model.record import Record
+
+WORST_SHARE = 0.01  # a photo is judged by this share of its patches
+DISTANCES = 2  # how many kinds a `Memory` gives
+
+
+class InspectionSpec(Record):
+    kind: Literal["inspection"] = "inspection"
+    backbone: BackboneSpec
+    depth: PositiveInt  # the blocks that are kept
+    width: PositiveInt  # of a patch
+    side: PositiveInt  # patches along a side of the image
+    centres: PositiveInt
+    normal: NonNegativeInt = 0  # the number of the class of good parts
+
+
+def _worst(values: Tensor) -> torch.return_types.topk:
+    return values.topk(math.ceil(WORST_SHARE * values.shape[-1]))
+
+
+def mean_of_worst(values: Tensor) -> Tensor:
+    """Average the highest values along the last axis, which has one for each place."""
+    return _worst(values).values.mean(-1)
+
+
+class Memory(nn.Module):
+    """What the patches of good parts look like: cluster centres, and the mean patch at each place."""
+
+    centres: Tensor
+    place_means: Tensor
+
+    def __init__(self, centres: Tensor, place_means: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("centres", centres)
+        self.register_buffer("place_means", place_means)
+
+    def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """Measure patches of unit length, (N, places, width). Return two distances, (N, 2, places), and an embedding.
+
+        The first distance finds a patch that looks wrong: it adds the squared distances to the nearest centre and to
+        the mean at its place. The second finds a missing or misplaced piece, whose patches look ordinary: it is the
+        distance to the mean at the place, over how much good parts vary there and on average.
+
+        The embedding, from which a fault is named, is the mean of the patches that are farthest from any centre.
+        """
+        from_centre = 2 - 2 * (patches @ self.centres.T).amax(2)
+        from_place = (patches - self.place_means).square().sum(2)
+        variance = (1 - self.place_means.square().sum(1)).clamp_min(1e-6)  # since each patch has unit length
+        distances = torch.stack([from_centre + from_place, from_place / (variance + variance.mean())], 1)
+        farthest = _worst(from_centre).indices[..., None].expand(-1, -1, patches.shape[2])
+        return distances, patches.gather(1, farthest).mean(1)
+
+
+class KnownFaults(nn.Module):
+    """A linear detector of each fault's patches, and a linear classifier that names a fault from its embedding."""
+
+    mean: Tensor  # of good patches
+    whitening: Tensor  # evens out the ways in which good patches vary
+    detectors: Tensor
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, width: int, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("whitening", torch.zeros(width, width))
+        self.register_buffer("detectors", torch.zeros(width, classes - 1))
+        self.register_buffer("weight", torch.zeros(width, classes))
+        self.register_buffer("bias", torch.zeros(classes))
+
+    def detect(self, patches: Tensor) -> Tensor:
+        """Score each patch for each fault, as (N, faults, places)."""
+        return (patches @ self.detectors - self.mean @ self.detectors).mT
+
+    def directions(self, embeddings: Tensor) -> Tensor:
+        """Find the direction in which each embedding departs from good patches, after whitening."""
+        return functional.normalize((embeddings - self.mean) @ self.whitening)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return LOGIT_SCALE * (self.directions(embeddings) @ self.weight + self.bias)
+
+
+class InspectionNetwork(Network):
+    """Its logits name the kind of flaw, if there is one. The normal class's logit stands for no kind that it knows."""
+
+    usual: Tensor  # for each distance and detector, the mean over held-out good photos of their worst places
+    deviation: Tensor  # and the standard deviation
+
+    def __init__(self, spec: InspectionSpec, classes: int, backbone: Backbone | None = None) -> None:
+        super().__init__()
+        self.spec = spec
+        self.backbone = backbone or Backbone(spec.backbone, depth=spec.depth)
+        self.memory = Memory(torch.zeros(spec.centres, spec.width), torch.zeros(spec.side**2, spec.width))
+        self.faults = KnownFaults(spec.width, classes) if classes > 1 else None
+        self.register_buffer("usual", torch.zeros(DISTANCES + classes - 1, 1))
+        self.register_buffer("deviation", torch.ones(DISTANCES + classes - 1, 1))
+
+    def patches(self, images: Tensor) -> Tensor:
+        """Return the backbone's patches at unit length, (N, places, width)."""
+        return functional.normalize(self.backbone.patches(images).flatten(2).mT.float(), dim=2)
+
+    def anomaly_map(self, signals: Tensor) -> Tensor:
+        """Give each place the highest of its standardised distances and detections, as (N, 1, side, side)."""
+        return ((signals - self.usual) / self.deviation).amax(1).view(-1, 1, self.spec.side, self.spec.side)
+
+    def maps_of(self, patches: Tensor) -> list[Tensor]:
+        """Return the anomaly map, and the embedding as a map of one place."""
+        signals, embeddings = self.memory(patches)
+        if self.faults:
+            signals = torch.cat([signals, self.faults.detect(patches)], 1)
+        return [self.anomaly_map(signals), embeddings[:, :, None, None]]
+
+    def features(self, images: Tensor) -> list[Tensor]:
+        patches = self.patches(images)
+        with torch.autocast(images.device.type, enabled=False):
+            return self.maps_of(patches)
+
+    def head(self, maps: Sequence[Tensor]) -> Tensor:
+        embeddings = maps[1].flatten(1)
+        return self.faults(embeddings) if self.faults else torch.zeros_like(embeddings[:, :1])
+
+    def evidence(self, maps: Sequence[Tensor], contrast: Tensor) -> Tensor:
+        """Return the anomaly map, which is the same whichever classes are compared."""
+        return maps[0]
+
+
+class WorstPlaces(nn.Module):
+    """The OOD score of a part. It is higher the more ordinary the worst places of its anomaly map are."""
+
+    def forward(self, maps: Sequence[Tensor], logits: Tensor) -> Tensor:
+        return -mean_of_worst(maps[0].flatten(1))

@@ -1,0 +1,160 @@
+"""Training an inspection model: remember the good parts, and score every photo by a memory that lacks its subject."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, zip_longest
+
+import torch
+from torch import Tensor
+
+from model.bundle.schema import DataOrigin, Origin
+from model.device import computing_in
+from model.errors import UserError
+from model.freezing import serving_dtype
+from model.networks.backbone import Backbone
+from model.networks.inspection import InspectionNetwork, InspectionSpec, WorstPlaces
+from model.scorer import Runner, Scores
+from model.text import counted, quoted
+from training.data.manifest import Manifest, Row, by, counted_once, labels_of, pixels_of, subjects_of
+from training.data.training_set import fingerprint, normal_class
+from training.distributed import Process
+from training.fit_result import FitResult, Scored
+from training.inspection.fitting import cross_validate
+from training.inspection.memory import CENTRES_A_FOLD, FOLDS
+from training.pretrained.train_head import backbone_for
+from training.progress import Progress
+from training.recipe import InspectionRecipe
+
+KEPT_DEPTH = 2 / 3  # of the backbone. Later blocks know more of what a thing is, and less of how it looks.
+MAX_KEPT = 200  # good photos, and as many faulty ones, so that training needs no more memory for more photos
+MIN_GOOD_PHOTOS = 3
+PatchSource = Callable[[Sequence[Row]], Iterable[Tensor]]  # gives each row's patches in turn, as (places, width)
+
+
+def train_memory(
+    manifest: Manifest, recipe: InspectionRecipe, process: Process, progress: Progress
+) -> FitResult | None:
+    """Train on the manifest's training images. Under torchrun, only the main process works, and others return None."""
+    if not process.is_main:
+        return None
+    started = time.perf_counter()
+    extractor, recipe = cut_backbone_for(recipe, progress)
+    hardware = Process(process.device).describe(serving_dtype(extractor, process.device))
+    progress.note(f"{counted(len(manifest.of('train')), 'image')} on the backbone {recipe.backbone}; {hardware}")
+    runner = Runner(extractor, 1, process.device)
+
+    def patches(rows: Sequence[Row]) -> Iterator[Tensor]:
+        with progress.task("Looking at the images", len(rows)) as advance:
+            for pixels in pixels_of(rows, recipe.preprocessing, runner.stream_size(recipe.image_size), progress):
+                yield from patches_of(runner, pixels)
+                advance(len(pixels))
+
+    fit = fit_on_patches(manifest, recipe, extractor, patches)
+    cost = {"seconds": round(time.perf_counter() - started, 1), "hardware": hardware}
+    return dataclasses.replace(fit, origin=fit.origin.model_copy(update=cost))
+
+
+def cut_backbone_for(recipe: InspectionRecipe, progress: Progress) -> tuple[InspectionNetwork, InspectionRecipe]:
+    """Load the backbone's early blocks into a network with an empty memory, and round the recipe's image size."""
+    whole, rounded = backbone_for(recipe, progress)
+    size = rounded.image_size
+    backbone = Backbone(whole.spec.backbone, whole.backbone.model, math.ceil(KEPT_DEPTH * whole.backbone.depth))
+    with torch.no_grad():
+        _, width, side, _ = backbone.patches(torch.zeros(1, 3, size, size)).shape
+    spec = InspectionSpec(
+        backbone=whole.spec.backbone, depth=backbone.depth, width=width, side=side, centres=FOLDS * CENTRES_A_FOLD
+    )
+    return InspectionNetwork(spec, 1, backbone), recipe.model_copy(update={"image_size": size})
+
+
+def patches_of(runner: Runner, pixels: Tensor) -> Tensor:
+    """Pass (N, S, S, 3) bytes through the backbone, at the precision that will be served, to float16 patches."""
+    network = runner.network
+    assert isinstance(network, InspectionNetwork)
+
+    def run(images: Tensor) -> Tensor:
+        with computing_in(runner.dtype, runner.device):
+            return network.patches(images).half().cpu()
+
+    return torch.cat(runner.in_passes(run, pixels))
+
+
+def fit_on_patches(
+    manifest: Manifest, recipe: InspectionRecipe, extractor: InspectionNetwork, patches: PatchSource
+) -> FitResult:
+    """Fit a network to the training rows. It uses no file or device, and asks `patches` only once for each row."""
+    classes = manifest.classes
+    normal = normal_class(classes, recipe.data)
+    good = [row for row in manifest.of("train") if row.label == normal]
+    if len(good) < MIN_GOOD_PHOTOS:
+        raise UserError(
+            f"inspection needs {MIN_GOOD_PHOTOS} photos of good parts, and {quoted(normal)} has {len(good)}"
+        )
+    kept, others = _kept_and_others(manifest.of("train"), normal)
+    rows = kept + others
+    spec = extractor.spec.model_copy(update={"normal": classes.index(normal)})
+    network = InspectionNetwork(spec, len(classes), extractor.backbone)
+    ood_score = WorstPlaces()
+    photos = iter(patches(rows))
+    kept_patches = list(islice(photos, len(kept)))
+    held_out = cross_validate(network, labels_of(rows, classes), subjects_of(rows), kept_patches, photos, recipe.seed)
+
+    def score(others: Sequence[Row]) -> Scored:
+        found = [held_out.where(torch.zeros(0, dtype=torch.long))]
+        for photo in patches(others) if others else ():
+            maps = network.maps_of(photo[None].float())
+            found.append(Scores(own := network.head(maps), ood_score(maps, own)))
+        return Scored(list(others), Scores.joined(found).as_one_view())
+
+    return FitResult(
+        manifest=manifest,
+        architecture=network.spec,
+        preprocessing=recipe.preprocessing,
+        network=network,
+        ood_score=ood_score,
+        origin=_origin(manifest, recipe, network),
+        score=score,
+        trained=rows,
+        held_out=Scored(rows, held_out.as_one_view()),
+        out_of_fold=True,
+        outliers=[],
+        synthetic_score=0,
+    )
+
+
+def _kept_and_others(rows: Sequence[Row], normal: str) -> tuple[list[Row], list[Row]]:
+    """Choose the rows whose patches are kept for fitting, from as many subjects as can be. The rest are only scored."""
+    classes = by(rows, lambda row: row.label)
+    kept: list[Row] = []
+    others: list[Row] = []
+    for label, members in classes.items():
+        limit = MAX_KEPT if label == normal else max(FOLDS, MAX_KEPT // (len(classes) - 1))
+        subjects = by(members, lambda row: row.subject).values()
+        in_turns = [row for turn in zip_longest(*subjects) for row in turn if row]
+        kept += in_turns[:limit]
+        others += in_turns[limit:]
+    return kept, others
+
+
+def _origin(manifest: Manifest, recipe: InspectionRecipe, network: InspectionNetwork) -> Origin:
+    """Record how the model was made."""
+    rows = manifest.of("train")
+    return Origin(
+        # A backbone's folder is a local path, and models get published.
+        recipe=recipe.model_dump(mode="json") | {"backbone": network.spec.backbone.credit.partition(",")[0]},
+        seed=recipe.seed,
+        data=DataOrigin(
+            fingerprint=fingerprint(recipe.seed, *by(rows, lambda row: row.subject).values()),
+            train_images=len(rows),
+            held_out_images=len(counted_once(rows)),
+            unrelated_images=0,
+            groups=recipe.data.groups,
+            near_copies=recipe.data.near_copies,
+        ),
+        curve=[],
+        seconds=0,
+        parameters=sum(values.numel() for values in network.state_dict().values()),
+        hardware="",
+    )
