@@ -9,10 +9,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 # In a frame, another site could steer its visitor's clicks. As an image, it could measure the photos.
 PRIVATE = {"X-Frame-Options": "DENY", "Cross-Origin-Resource-Policy": "same-origin"}
+PROXY_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 
 
 def is_loopback(host: str) -> bool:
-    """No name is looked up, as anyone can point one of theirs here."""
+    """Say whether a host is this computer. No name is looked up, because anyone can point a name of theirs here."""
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
@@ -21,7 +22,8 @@ def is_loopback(host: str) -> bool:
 
 class Gate:
     def __init__(self, behind: ASGIApp, has_password: bool) -> None:
-        self.behind, self.has_password = behind, has_password
+        self.behind = behind
+        self.has_password = has_password
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_privately(message: Message) -> None:
@@ -35,10 +37,13 @@ class Gate:
             await self.behind(scope, receive, send_privately)
 
     def _refusal(self, scope: Scope) -> str:
+        """Give the reason for refusing a request, or nothing if it may pass."""
         headers = Headers(scope=scope)
         host, origin, site = headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site")
-        if not self.has_password and not is_loopback(_name_in(host)):
-            return "without a password, this server answers only at 127.0.0.1 or localhost"
+        # A proxy that adds no header often speaks HTTP/1.0, which no browser does.
+        is_forwarded = any(name.startswith(PROXY_HEADERS) for name in headers) or scope.get("http_version") == "1.0"
+        if not self.has_password and (is_forwarded or not is_loopback(_name_in(host))):
+            return "without a password, this server answers only at 127.0.0.1 or localhost, and not through a proxy"
         # Browsers name the site only to HTTPS and loopback. Elsewhere, all that changes anything has an origin.
         is_ours = site in ("same-origin", "none") if site else origin is None or origin.partition("://")[2] == host
         is_link = scope.get("method") == "GET" and scope["path"] == "/"

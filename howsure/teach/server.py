@@ -4,11 +4,13 @@ import os
 from contextlib import closing
 from pathlib import Path
 
+from howsure.teach.folder.layout import OTHERWISE, class_entries
+from howsure.teach.folder.store import OWN, Store
 from howsure.teach.gate import Gate, is_loopback
 from howsure.teach.learner import Learner, LearningEngine
-from howsure.teach.reading import class_entries
+from howsure.teach.methods import Method
 from howsure.teach.routes import teach_routes
-from howsure.teach.store import OWN, Store
+from howsure.teach.saves import Saves
 from howsure.teach.views import render
 from howsure.web.page import TABS, Site, head_values, page_values
 from howsure.web.server import check_address, served, stop_signal, wait_for
@@ -18,38 +20,46 @@ from model.device import pick_device
 from model.errors import UserError
 from model.images.finding import is_clutter
 from training.console import ConsoleProgress
+from training.data.scan import tables_naming_images
 from training.out_folder import require_folder
 from training.overrides import Overrides
-from training.pretrained.train_head import backbone_for
 from training.recipe import PretrainedRecipe, pretrained_recipe
 
 STOP_SECONDS = 1
 
 
 def teach(folder: Path, out: Path | None, settings: ServerSettings, changes: Overrides) -> None:
-    """Returns when the process is told to stop."""
+    """Serve the page for teaching a folder, until the process is told to stop."""
     if not settings.password and not is_loopback(settings.host):
         raise UserError(f"teach writes to your disk, so on {settings.host} it needs a password; set HOWSURE_PASSWORD")
-    root, recipe, device = folder.resolve(), pretrained_recipe(changes), pick_device(settings.device)
+    root = folder.resolve()
+    recipe = pretrained_recipe(changes)
+    device = pick_device(settings.device)
     out = (out or Path("runs", root.name)).resolve()
     _check(root, out, recipe)
     check_address(settings)
     store = Store(root)
+    if store.listing.found and (tables := tables_naming_images(str(root), recipe.data.exclude)):
+        raise UserError(
+            f"{root / tables[0]} is a table about these photos, and teaching moves them, which would spoil it; "
+            f"move the table out to teach here, or {OTHERWISE}"
+        )
     if not os.path.isdir(root / OWN):  # where it has been taught before, the page says what is amiss, and can mend it
         class_entries(root, store.listing, recipe)
     reuse_small_blocks()
     root.mkdir(parents=True, exist_ok=True)
     with closing(LearningEngine(device)) as engine:
-        learner, values = Learner(store, engine), page_values(settings, None)
+        learner = Learner(store, engine)
+        values = page_values(settings, None)
         site = Site(
             tabs={"teach": "Teach"} | TABS,
             part=lambda name: render("teach_page.html", part=name, **values),
             head=render("teach_head.html", **head_values(recipe.image_size)),
-            routes=[teach_routes(learner, out)],
+            routes=[teach_routes(learner, Saves(out, root))],
             gate=lambda behind: Gate(behind, bool(settings.password)),
         )
         with served(engine, settings, site):  # photos can be added and labelled while the backbone is fetched
-            learner.extractor, learner.recipe = backbone_for(recipe, ConsoleProgress())
+            learner.method = Method(recipe, engine, device, ConsoleProgress())
             stop = stop_signal()
             threads = learner.start(stop)
             wait_for(stop)
@@ -60,6 +70,7 @@ def teach(folder: Path, out: Path | None, settings: ServerSettings, changes: Ove
 
 
 def _check(root: Path, out: Path, recipe: PretrainedRecipe) -> None:
+    """Refuse a folder, an `--out` or a setting that cannot be taught with."""
     if root.exists() and not root.is_dir():
         raise UserError(f"{root} is a file, and teach takes a folder; if it is a zip, unpack it first")
     require_folder(out)

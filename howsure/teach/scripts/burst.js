@@ -1,9 +1,9 @@
 // The camera for one class. All the frames of one hold of its button go into one folder, and so are one subject.
 const BURST_MS = 200, BURST_FRAMES = 50;
-const burst = { camera: null, home: "", holding: null, photos: 0, holds: 0 };
+const burst = { camera: null, home: "", holding: null, stored: [] }; // the hold of each frame that the server has kept
 
 function countBurst() {
-  const { photos, holds } = burst;
+  const photos = burst.stored.length, holds = new Set(burst.stored).size;
   setText($("#burst .taken"), holds ? `${photos} ${photos === 1 ? "photo" : "photos"} in ${holds} ${holds === 1 ? "hold" : "holds"}` : "");
 }
 
@@ -16,16 +16,17 @@ async function runBurstCamera() {
 
 async function hold() {
   if (burst.holding || !burst.camera.video.videoWidth) return;
-  const action = newAction(), { home } = burst, folder = `burst-${new Date().toLocaleString("sv").replace(/\D/g, "")}-${unique()}`;
+  const action = newAction(), { home, stored } = burst, folder = `burst-${new Date().toLocaleString("sv").replace(/\D/g, "")}-${unique()}`;
   burst.holding = action;
-  burst.holds += 1;
   noteStep("change");
   $("#burst .shutter").classList.add("held");
   for (let frame = 1; burst.holding === action && frame <= BURST_FRAMES && burst.camera.video.videoWidth; frame += 1) {
     const paced = pause(BURST_MS), photo = photoOf(burst.camera.frame(Infinity), `camera/${folder}/${frame}.jpg`);
-    burst.photos += 1;
-    countBurst();
-    addAll([photo], () => ({ home }), action).then((trouble) => trouble && notify(trouble, $("#burst[open]") ?? $("#teach")));
+    addAll([photo], () => ({ home }), action).then(([leftOut]) => {
+      if (leftOut) notify(`A frame was not stored. ${leftOut.reason}`, $("#burst[open]") ?? $("#teach"));
+      else stored.push(action);
+      countBurst();
+    });
     await paced;
   }
   if (burst.holding === action) $("#burst .shutter").classList.remove("held");
@@ -43,7 +44,7 @@ Object.assign(ACTIONS, {
       dialog.close();
       notify(reason);
     });
-    Object.assign(burst, { home: into, photos: 0, holds: 0 });
+    Object.assign(burst, { home: into, stored: [] });
     setText($("h2", dialog), name);
     notify("", dialog);
     countBurst();

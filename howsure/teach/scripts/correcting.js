@@ -1,9 +1,11 @@
 // "This is really…" under every answer, which adds the photo to a class. An answer on show follows what is learnt.
-function drawCorrection(view, photo, words = photo.correction?.words ?? "") {
+const isCorrected = (photo) => tabState.corrections.includes(photo.correction?.action);
+
+function drawCorrection(view, photo, words = isCorrected(photo) ? photo.correction.words : "") {
   if (shownIn.get(view)?.photo !== photo || !$(".correction", view)) return;
   setText($(".correction span", view), words);
-  $("[data-do=uncorrect]", view).hidden = !photo.correction;
-  $("[data-do=correct]", view).hidden = Boolean(photo.correction);
+  $("[data-do=uncorrect]", view).hidden = !isCorrected(photo);
+  $("[data-do=correct]", view).hidden = isCorrected(photo);
 }
 
 const correcting = (work) => async (button) => {
@@ -16,9 +18,10 @@ Object.assign(ACTIONS, {
   correct: correcting(async (photo) => {
     const choice = await chooseClass("This is really…"), action = newAction();
     if (!choice) return "";
-    if (!(await addPhoto(photo, choice, action))) return "That class has this photo already.";
+    await addPhoto(photo, choice, action, true);
     noteStep("change");
-    photo.correction = { action, words: `Added to ${choice.typed ?? $(`#chooser [data-home="${choice.home}"]`).textContent}.` };
+    tabState.corrections.push(action);
+    photo.correction = { action, words: `It is now in '${choice.typed ?? choice.name}'.` };
     return undefined;
   }),
   uncorrect: correcting(async (photo) => {
@@ -27,6 +30,7 @@ Object.assign(ACTIONS, {
   }),
 });
 
+const viewsWithPhotos = () => all(".view").filter((view) => shownIn.get(view)?.photo);
 const staleAnswers = new Set();
 function answerAnew() {
   for (const view of staleAnswers) {
@@ -42,5 +46,9 @@ document.addEventListener("answered", ({ target: view, detail: photo }) => {
   $(".verdict", view).after($("#correction").content.cloneNode(true));
   drawCorrection(view, photo);
 });
-document.addEventListener("learnt", () => all(".view").forEach((view) => shownIn.get(view)?.photo && staleAnswers.add(view)));
-document.addEventListener("refreshed", answerAnew);
+document.addEventListener("learnt", () => viewsWithPhotos().forEach((view) => staleAnswers.add(view)));
+document.addEventListener("refreshed", ({ detail: { undone } }) => {
+  tabState.corrections = tabState.corrections.filter((action) => !undone.includes(action));
+  if (undone.length) for (const view of viewsWithPhotos()) drawCorrection(view, shownIn.get(view).photo);
+  answerAnew();
+});

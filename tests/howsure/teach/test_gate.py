@@ -1,6 +1,7 @@
 """Who can reach a teaching server, and what it gives them."""
 
 import io
+import re
 import subprocess
 import sys
 import zipfile
@@ -36,9 +37,11 @@ def client(teaching, root):
         {"Origin": "null"},
         {"Host": "rebound.example", "Origin": "http://rebound.example", "Sec-Fetch-Site": "same-origin"},
         {"Host": "127.0.0.1.example", "X-Forwarded-Host": "localhost"},
+        {"Host": "localhost", "X-Forwarded-For": "192.0.2.7"},
+        {"Host": "localhost", "Forwarded": "for=192.0.2.7"},
     ],
 )
-def test_no_other_sites_page_can_read_or_change_anything(client, root, headers):
+def test_no_other_sites_page_and_no_proxy_can_read_or_change_anything(client, root, headers):
     before = files_in(root)
     replies = [client.post(REMOVE[0], json=REMOVE[1], headers=headers)]
     replies += [client.get(path, headers=headers) for path in (PHOTO, "/config", "/page/teach/saved/1.zip")]
@@ -56,6 +59,7 @@ def test_only_the_folders_photos_are_shown(client, root):
     (root.parent / "beside.png").write_bytes(PNG)
     (root / ".hidden.png").write_bytes(PNG)
     for path in ("../beside.png", "%2e%2e/beside.png", str(root.parent / "beside.png"), ".hidden.png", "red", "\0"):
+        assert client.get("/page/teach/photo", params={"path": f".howsure/removed/../../{path}"}).status_code == 409
         assert client.get("/page/teach/photo", params={"path": path}).status_code == 409
 
 
@@ -64,6 +68,15 @@ def test_a_file_that_is_no_image_gets_a_sentence_and_is_not_kept(client, root):
     reply = client.post("/page/teach/add?action=1&name=a.jpg&typed=new", files={"image": b"<script>"})
     assert (reply.status_code, files_in(root), (root / "new").exists()) == (422, before, False)
     assert "not an image" in reply.json()["error"]
+
+
+def test_an_action_does_not_land_on_another_file_of_the_same_name(client, root):
+    html = client.post("/page/teach/view", json={"tags": {"work": ""}, "view": "class", "opened": "green"}).text
+    version = re.search(r'data-path=."green/0.png." data-version=."(\w+)', html)[1]
+    blot(1, 60).save(root / "green" / "0.png")
+    change = {"photos": ["green/0.png"], "versions": {"green/0.png": version}}
+    assert "Left alone" in client.post("/page/teach/remove?action=1", json=change).json()["note"]
+    assert (root / "green" / "0.png").exists()
 
 
 def test_a_save_has_the_latest_change_and_its_zip_opens_and_holds_no_hashes(client, root, tmp_path):

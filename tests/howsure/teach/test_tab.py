@@ -1,16 +1,18 @@
 """The Teach tab in Chromium."""
 
+import random
 import shutil
 
 import pytest
 from playwright.sync_api import expect
 
 import howsure
-from howsure.teach.listing import PILE
+from howsure.teach.folder.listing import PILE
 from tests.browsing import PHONE, VERDICT, as_file, button, choose, gesture, wait_until
 from tests.howsure.teach.test_learner import with_pile
 from tests.howsure.teach.test_store import files_in
 from tests.pictures import blot, class_folders, encoded
+from training.data.labels.names import MODEL_CHOSEN
 
 ODD = "=1+1 {{7+7}} 100%25 &amp; 'é'"
 LAST, NOTICE, ASKED = "[data-region=last]", "#teach .notice", "#teach .mount img"
@@ -34,7 +36,7 @@ def root(running):
 @pytest.fixture
 def open_tab(visit, running):
     def opened(size=(1200, 900), url=running[1]):
-        return visit(url, size, shows="#teach .naming")
+        return visit(url, size, shows="#teach .work > *:first-child")
 
     return opened
 
@@ -58,8 +60,19 @@ def photos(kind, count):
     return [as_file(f"{seed}.png", encoded(blot(kind, seed))) for seed in range(count)]
 
 
+def look(page):
+    """Take a moment to see the photo that is asked about, and return its name."""
+    wait_until(page, lambda: page.locator(ASKED).evaluate("picture => picture.complete"))
+    page.wait_for_timeout(350)
+    return page.locator(ASKED).get_attribute("alt")
+
+
+def are_all_in_their_classes(root):
+    return all(path.startswith(path.split("/")[-1].split()[0]) for path in files_in(root) if " " in path)
+
+
 def learnt(page, count):
-    expect(page.locator("#standing .figure")).to_contain_text(f"From {count} photos")
+    expect(page.locator("#standing .accuracy")).to_contain_text(f"From {count} photos")
     expect(page.locator("#standing .activity")).to_have_text("Up to date")
 
 
@@ -68,13 +81,19 @@ def test_from_an_empty_folder_to_a_saved_model_by_files(open_tab, root, tmp_path
     expect(page.locator("#teach")).to_contain_text("Make a class for each kind of thing")
     make_class(page, "red")
     card(page, "red").locator("input").set_input_files([*photos(0, 8), as_file("notes.jpg", b"no image")])
-    expect(page.locator(NOTICE)).to_contain_text("Not added: 1 of 9. notes.jpg: not an image")
+    expect(page.locator(NOTICE)).to_contain_text("Not added: 1 of 9.\nnotes.jpg: not an image")
+    card(page, "red").locator("input").set_input_files(photos(0, 1))
+    expect(page.locator(NOTICE)).to_contain_text("0.png: The folder has this photo already")
     page.get_by_label("Choose photos").set_input_files(photos(1, 8))
+    page.get_by_label("Class name").fill("test")
+    page.keyboard.press("Enter")
+    expect(page.locator("#chooser .notice")).to_contain_text("Choose another word")
     page.get_by_label("Class name").fill(ODD)
     page.keyboard.press("Enter")
     learnt(page, 16)
     assert (root / ODD / "3.png").read_bytes() == encoded(blot(1, 3))
     button(page, "Save model").click()
+    expect(page.locator(NOTICE)).to_contain_text("notes.jpg")
     with page.expect_download() as download:
         page.get_by_role("link", name="as a zip").click()
     download.value.save_as(tmp_path / "model.zip")
@@ -98,6 +117,7 @@ def test_from_an_empty_folder_to_a_saved_model_by_camera(open_tab, root):
         page.mouse.down()
         wait_until(page, lambda: len(list(root.glob("desk/burst-*/3.jpg"))) == holds)  # noqa: B023
         page.mouse.up()
+    wait_until(page, lambda: page.inner_text("#burst .taken") == f"{len(files_in(root))} photos in 2 holds")
     button(page, "Done").click()
     make_class(page, "red")
     gesture(page, "drop", "0.png", encoded(blot(0, 0)), ".card[data-into=red] .strip")
@@ -133,11 +153,13 @@ def test_a_dropped_folder_gives_classes_that_can_be_edited_and_all_of_it_undone(
     page.get_by_alt_text("image.png").click()
     button(page, "Move to…").click()
     button(page, "green").click()
-    expect(page.locator(LAST)).to_contain_text("Moved image.png to green")
+    expect(page.locator(LAST)).to_contain_text("Moved image.png to 'green'")
     button(page, "Remove class").click()
     expect(page.locator("#teach .card")).to_have_count(1)
     step(page, "history")
-    for words in ("Removed the class", "Moved image.png", "Added image.png", "Renamed red"):
+    picture = page.locator(".done", has_text="Moved image.png").get_by_alt_text("image.png")
+    wait_until(page, lambda: picture.evaluate("picture => picture.naturalWidth"))
+    for words in ("Removed the class", "Moved image.png", "Added image.png", "Renamed 'red'"):
         page.locator(".done", has_text=words).get_by_role("button").click()
         expect(page.locator(".done", has_text=words)).to_have_count(0)
     assert files_in(root) == files_in(dropped)
@@ -147,7 +169,7 @@ def test_a_pile_is_labelled_by_keyboard_and_a_kill_loses_nothing(open_tab, teach
     root = with_pile(class_folders(tmp_path / "data", {"red": 6, "green": 6}), 6)
 
     def press(key):
-        name = page.locator(ASKED).get_attribute("alt")
+        name = look(page)
         page.keyboard.press(key or "12"[name.startswith("red")])
         expect(page.locator(ASKED)).not_to_have_attribute("alt", name)
         return name
@@ -163,51 +185,64 @@ def test_a_pile_is_labelled_by_keyboard_and_a_kill_loses_nothing(open_tab, teach
         removed, last = press("Delete"), press(None)
         server.process.kill()
         server.process.wait()
+        look(page)
         page.keyboard.press("1")
         expect(page.locator(NOTICE)).to_contain_text("could not be reached")
     assert sorted(files_in(root, hidden=True).values()) == before
     with teaching(root, GRADIO_SERVER_PORT=str(server.port)):
         expect(page.locator(NOTICE)).to_be_hidden()
+        button(page, "Undo").click()
+        expect(page.locator(ASKED)).to_have_attribute("alt", last)
+        expect(page.locator(".suggestion")).to_contain_text("%")
+        assert press("Enter") == last
         press("z")
         expect(page.locator(ASKED)).to_have_attribute("alt", last)
         press("z")
         expect(page.locator(ASKED)).to_have_attribute("alt", removed)
         for _ in range(4):
             press(None)
-        page.keyboard.press("12"[page.locator(ASKED).get_attribute("alt").startswith("red")])
+        page.keyboard.press("12"[look(page).startswith("red")])
         expect(page.locator("#teach h2")).to_have_text("No photos are waiting")
-        learnt(page, 18)
+        learnt(page, 18 - len(list(root.glob(f"*/{MODEL_CHOSEN}/*"))))
     assert sorted(files_in(root).values()) == before
-    assert all(file.name.startswith(file.parent.name) for file in root.glob("*/* *.png"))
+    assert are_all_in_their_classes(root)
 
 
 def test_confident_photos_wait_for_a_person_and_doubts_are_mended_in_place(open_tab, root):
     page = open_tab()
-    with_pile(class_folders(root, {"red": 30, "green": 30}), 12)  # on disk, while the page is open
+    with_pile(class_folders(root, {"red": 30, "green": 30}), 30)  # on disk, while the page is open
     (root / "red" / "0.png").rename(root / "green" / "<img src=x onerror=alert(1)>.png")
     (root / "red" / "bad \udcff.jpg").touch()
     blot(0, 77).save(root / "green" / "meant.png")
     shutil.copy(root / "red" / "1.png", root / "green" / "twice.png")
     learnt(page, 60)
     step(page, "check")
-    card(page, "<img src=x onerror=alert(1)>.png").get_by_role("button", name="It is red").click()
-    expect(page.locator(LAST)).to_contain_text("Moved <img src=x onerror=alert(1)>.png to red")
+    card(page, "<img src=x onerror=alert(1)>.png").get_by_role("button", name="It is 'red'").click()
+    expect(page.locator(LAST)).to_contain_text("Moved <img src=x onerror=alert(1)>.png to 'red'")
     page.locator(".doubt", has_text="The file is empty").get_by_role("button", name="Remove").click()
     expect(page.locator(LAST)).to_contain_text("Removed bad")
-    page.locator(".doubt", has_text="the same picture").get_by_role("button", name="It is red").click()
-    expect(page.locator(LAST)).to_contain_text("Moved twice.png to red")
-    card(page, "meant.png").get_by_role("button", name="Keep in green").click()
+    expect(page.locator(".doubt", has_text="the same picture").locator("img")).to_have_count(2)
+    button(page, "Both are 'red'").click()
+    expect(page.locator(LAST)).to_contain_text("Moved twice.png to 'red'")
+    card(page, "meant.png").get_by_role("button", name="Keep in 'green'").click()
     learnt(page, 61)
     expect(card(page, "meant.png")).to_have_count(0)
     assert (root / "green" / "meant.png").exists()
     step(page, "confirm")
     names = [image.get_attribute("alt") for image in page.locator(".ticks img").all()]
-    assert len(list(root.glob(f"{PILE}/*"))) == 12 and len(names) > 2
+    assert len(list(root.glob(f"{PILE}/*"))) == 30 and len(names) > 2
     page.get_by_alt_text(names[0]).click()
+    (root / PILE / names[1]).rename(root / names[1].split()[0] / names[1])  # someone else labels one of them
+    page.wait_for_timeout(2500)
+    assert [image.get_attribute("alt") for image in page.locator(".ticks img").all()] == names
     page.keyboard.press("Enter")
-    expect(page.locator(LAST)).to_contain_text(f"Labelled {len(names) - 1} photos")
-    assert sorted(file.name for file in root.glob(f"{names[0].split()[0]}/[rg]* *.png")) == sorted(names[1:])
-    expect(page.get_by_alt_text(names[0])).to_have_count(0)
+    wait_until(page, lambda: not page.get_by_alt_text(names[0]).count())
+    page.keyboard.press("Enter")  # too soon for the next screen to have been seen
+    page.wait_for_timeout(500)
+    expect(page.locator(LAST)).to_contain_text(f"Labelled {len(names) - 2} photos")
+    expect(page.locator(NOTICE)).to_contain_text("someone else got there first: 1 photo")
+    assert sorted(file.name for file in root.glob(f"{names[0].split()[0]}/{MODEL_CHOSEN}/*")) == sorted(names[2:])
+    expect(page.locator("#teach .work")).to_contain_text("Picked at random")
 
 
 def test_a_wrong_answer_is_corrected_and_the_next_one_knows_it(open_tab, root):
@@ -223,8 +258,93 @@ def test_a_wrong_answer_is_corrected_and_the_next_one_knows_it(open_tab, root):
     page.get_by_label("Class name").fill("blue")
     page.keyboard.press("Enter")
     expect(page.locator("#one .bars li:not(.none) .name").first).to_have_text("blue")
-    assert (root / "blue" / "new.png").read_bytes() == blue
+    assert (root / "blue" / MODEL_CHOSEN / "new.png").read_bytes() == blue
     page.locator("#one").get_by_role("button", name="Undo").click()
     expect(page.locator("#one .bars")).not_to_contain_text("blue")
     expect(page.locator(VERDICT)).to_be_visible()
     assert not (root / "blue").exists()
+    button(page, "This is really…").click()
+    button(page, "red").click()
+    expect(page.locator("#one .correction")).to_contain_text("It is now in 'red'")
+    page.get_by_role("tab", name="Teach").click()
+    page.locator(LAST).get_by_role("button", name="Undo").click()
+    page.get_by_role("tab", name="One photo").click()
+    expect(button(page, "This is really…")).to_be_visible()
+    expect(page.locator("#one .correction")).not_to_contain_text("It is now in")
+
+
+def test_two_people_label_at_a_human_pace_and_each_label_lands_on_the_photo_that_was_seen(open_tab, root):
+    with_pile(class_folders(root, {"red": 4, "green": 4}), 16)
+    people, chance, answered = [open_tab(), open_tab(PHONE)], random.Random(0), []
+    for page in people:
+        step(page, "label")
+    seen = {page: look(page) for page in people}
+    while seen:
+        assert len(set(seen.values())) == len(seen)
+        page = chance.choice(list(seen))  # the other is still judging what they saw some time ago
+        assert page.locator(ASKED).get_attribute("alt") == seen[page]
+        page.keyboard.press("12"[seen[page].startswith("red")])
+        expect(page.locator(LAST)).to_contain_text(f"Labelled {seen[page]}")
+        answered.append(seen.pop(page))
+        page.wait_for_timeout(chance.randrange(400))
+        if page.locator(ASKED).count():
+            seen[page] = look(page)
+    assert len(answered) == len(set(answered)) == 16 and are_all_in_their_classes(root)
+    other = people[page is people[0]]
+    own = other.locator(LAST).inner_text()
+    other.reload()
+    expect(other.locator(LAST)).to_have_text(own, use_inner_text=True)
+    expect(open_tab().locator(LAST)).to_be_empty()
+
+
+def test_a_bare_pile_is_sorted_by_ticking_look_alikes(open_tab, root):
+    with_pile(root, 30)
+    wait_until(page := open_tab(), lambda: page.inner_text(".steps [data-view=label]").endswith("30"))
+    page.goto(page.url.partition("#")[0])
+    expect(page.locator(".look-alikes img")).to_have_count(12)
+    name = look(page)
+    label = name.split()[0]
+    ticked = page.locator(f".look-alikes img[alt^={label}]").all()[:3]
+    names = [image.get_attribute("alt") for image in ticked]
+    for image in ticked:
+        image.click()
+    page.keyboard.press("Enter")
+    page.get_by_label("Class name").fill(label)
+    page.keyboard.press("Enter")
+    expect(page.locator(LAST)).to_contain_text(f"Labelled 4 photos as '{label}'")
+    assert sorted(file.name for file in root.glob(f"{label}/{MODEL_CHOSEN}/*")) == sorted([name, *names])
+    name = look(page)
+    expect(page.locator(".asking")).to_contain_text("Picked at random")
+    expect(page.locator(".look-alikes")).to_have_count(0)
+    page.keyboard.press("o")
+    page.get_by_label("Class name").fill(f"{label}s")
+    page.keyboard.press("Enter")
+    button(page, f"Use '{label}'").click()
+    expect(page.locator(LAST)).to_contain_text(f"Labelled {name} as '{label}'")
+    assert (root / label / name).exists()
+
+
+def test_classes_are_merged_or_sent_to_the_pile_and_back_and_reload_keep_their_meaning(open_tab, root, tmp_path):
+    page = open_tab()
+    class_folders(root, {"red": 2, "rot": 2, "Camera 2021": 2})
+    card(page, "rot").get_by_role("button", name="Edit").click()
+    expect(page.locator("#teach h2")).to_have_text("rot")
+    page.reload()
+    page.get_by_label("Name", exact=True).fill("Red")
+    button(page, "Rename").click()
+    button(page, "Merge this class into 'red'").click()
+    expect(page.locator(LAST)).to_contain_text("Merged 'rot' into 'red'")
+    expect(card(page, "red")).to_contain_text("4 photos")
+    card(page, "Camera 2021").get_by_role("button", name="Edit").click()
+    expect(page.locator("#teach h2")).to_have_text("Camera 2021")
+    page.go_back()
+    card(page, "Camera 2021").get_by_role("button", name="Edit").click()
+    button(page, "Not a class: send to the pile").click()
+    expect(page.locator(".steps [data-view=label]")).to_have_text("Label 2")
+    dropped = class_folders(tmp_path / "mine", {"red": 1, "green": 1}, 50)
+    card(page, "red").locator("input").evaluate("input => { input.webkitdirectory = true; }")
+    with page.expect_file_chooser() as choosing:
+        card(page, "red").locator("input").click()
+    choosing.value.set_files(dropped)
+    button(page, "As their folders say").click()
+    expect(card(page, "green")).to_contain_text("1 photo")
