@@ -7,7 +7,7 @@ import numpy as np
 
 from model.bundle.private import Thumbnails
 from training.data.copies.groups import Numbers, merged
-from training.data.copies.hashes import hash_groups, stacked
+from training.data.copies.hashes import hash_groups, layout_groups, stacked
 from training.data.copies.scenes import Scene, find_scenes
 from training.data.copies.thumbnails import copy_numbers, find_matches, repeat_numbers
 from training.data.decoding import Identity, read_thumbnails
@@ -52,7 +52,8 @@ def _group_pictures(pictures: Sequence[tuple[Entry, Identity]], progress: Progre
 
     entries = [entry for entry, _ in pictures]
     labels = np.unique([entry.label for entry in entries], return_inverse=True)[1]
-    hashed = hash_groups(stacked(x.perceptual for _, x in pictures), stacked(x.poses for _, x in pictures))
+    upright = stacked(identity.perceptual for _, identity in pictures)
+    hashed = hash_groups(upright, stacked(identity.poses for _, identity in pictures))
     proposed = np.flatnonzero(np.bincount(hashed)[hashed] > 1)
     thumbnails = read(proposed)
     matches = find_matches(thumbnails, hashed[proposed])
@@ -65,12 +66,13 @@ def _group_pictures(pictures: Sequence[tuple[Entry, Identity]], progress: Progre
     labelled = np.flatnonzero([entry.split != "unrelated" for entry in entries])
     voters = np.sort(labelled[np.unique(turned[labelled], return_index=True)[1]])
     one_class = len({entry.label for entry in entries if entry.split == "train"}) == 1
-    votes, one_scene = find_scenes(labels[voters], hashed[voters], lambda k: read(voters[k])["rgb"], one_class)
-    by_hash = np.zeros(hashed.max() + 1, np.intp)
-    np.maximum.at(by_hash, hashed[voters], votes)
-    scenes = by_hash[hashed]
+    layouts = merged(hashed, layout_groups(upright))
+    votes, one_scene = find_scenes(labels[voters], layouts[voters], lambda k: read(voters[k])["rgb"], one_class)
+    by_layout = np.zeros(layouts.max() + 1, np.intp)
+    np.maximum.at(by_layout, layouts[voters], votes)
+    scenes = by_layout[layouts]
 
     alone = -1 - np.arange(len(pictures))
     groups = merged(copies, turned, np.where(scenes == Scene.NONE, hashed, alone))
-    subjects = merged(groups, repeats, np.where(scenes == Scene.OWN, hashed, alone))
+    subjects = merged(groups, repeats, np.where(scenes == Scene.OWN, layouts, alone))
     return Grouping(merged(copies), groups, subjects, scenes), one_scene

@@ -39,6 +39,7 @@ class Row(NamedTuple):
     group: int  # with its mirrors, near-duplicates and named subject, which are never in two splits
     subject: int  # with the other photos of the same thing, which never score one another
     scene: int  # a `Scene`: whether a fixed camera took it
+    named_subject: str = ""  # as a folder, a table or the file's name gives it
 
     @property
     def digest(self) -> bytes:
@@ -201,7 +202,7 @@ def build_manifest(
     grouping, one_scene = group_images(readable, near_copies, progress)
     numbers = zip(*(part.tolist() for part in grouping), strict=True)
     rows = (
-        Row(k, entry.file, entry.split, entry.label, identity, *shared)
+        Row(k, entry.file, entry.split, entry.label, identity, *shared, entry.subject)
         for k, ((entry, identity), shared) in enumerate(zip(readable, numbers, strict=True))
     )
     return Manifest([name for name in classes if name not in only_masks], tuple(rows), tuple(left_out), one_scene)

@@ -4,7 +4,7 @@ The rule is that by which `train` keeps its splits apart. A picture is seen if i
 one that the model used. A fixed camera's photos all match, so there the pixels must show it to be a copy.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -82,8 +82,14 @@ def calibrated_on(bundle: Bundle, rows: Sequence[Row]) -> list[Row]:
 
 
 def _whole_groups(rows: Sequence[Row], is_chosen: NDArray[np.bool_]) -> list[Row]:
-    groups = {row.group for row, chosen in zip(rows, is_chosen, strict=True) if chosen}
-    return [row for row in rows if row.group in groups]
+    """Return the chosen rows, and the rest of their groups."""
+
+    def key(row: Row) -> Hashable:
+        # A fixed camera's new frame may pass for the original of a copy whose real original is not here.
+        return (row.named_subject or row.digest) if row.scene else row.group
+
+    keys = {key(row) for row, chosen in zip(rows, is_chosen, strict=True) if chosen}
+    return [row for row in rows if key(row) in keys]
 
 
 def _in_record(rows: Sequence[Row], hashes: Hashes, stored: NDArray[np.uint8]) -> NDArray[np.bool_]:

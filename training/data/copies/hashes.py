@@ -73,6 +73,11 @@ def hash_groups(upright: Hashes, poses: Hashes) -> Numbers:
     return merged(group_numbers(leading), by_upright)[::LEADING_POSES]
 
 
+def layout_groups(hashes: Hashes) -> Numbers:
+    """Give one number to all the hashes that match in any light and colour."""
+    return group_numbers(np.pad(hashes[:, :BIT_BYTES], ((0, 0), (0, HASH_BYTES - BIT_BYTES))))
+
+
 def among(poses: Hashes, known: Hashes) -> NDArray[np.bool_]:
     """Say which pictures, each given in all its poses, are in a group with one of the `known` hashes."""
     groups = group_numbers(np.concatenate([known, poses]))

@@ -17,7 +17,7 @@ MAX_DIFFERENCE, MAX_GAIN = 8, 1.5  # of a pixel that has not changed, in levels;
 SAME_SCENE = 0.5  # the share of pixels that are unchanged between two photos of one scene
 MIN_PICTURES = 3  # of a hash group that may be a scene
 SOME, MUCH = 0.1, 0.3  # shares of a class
-NEIGHBOURS = 8  # how many sets of pictures, of a like colour, are searched for one's scene
+NEIGHBOURS = 16  # how many of the most similar sets of pictures are searched for one's scene
 Sample = NDArray[np.uint8]  # (N, side, side, 3)
 
 
@@ -53,8 +53,8 @@ def find_scenes(
     if len(labels) >= MIN_PICTURES and all(_same_scene(samples[0], sample) for sample in samples[: len(classes)]):
         return np.full(len(labels), Scene.SHARED), True
 
-    colours = np.array([np.median(sample, axis=(0, 1, 2)) for sample in samples])
-    nearest = KDTree(colours).query(colours, range(1, 1 + min(NEIGHBOURS, len(sets))))[1]
+    backdrops = np.array([np.median(sample[:, ::4, ::4], axis=0).ravel() for sample in samples])
+    nearest = KDTree(backdrops).query(backdrops, range(1, 1 + min(NEIGHBOURS, len(sets))), p=1)[1]
     for members, sample, others in zip(sets, samples, nearest, strict=True):
         label = labels[members[0]]
         if len(members) < MIN_PICTURES or not _same_scene(sample, sample):

@@ -12,10 +12,11 @@ from model.images.perceptual_hash import SIDE
 from training.data.copies.groups import Numbers, connected, members_of
 
 MAX_DIFFERENCE = 8  # grey levels, in any cell of two thumbnails of one picture
+MAX_MEAN_DIFFERENCE = 2  # and over all the cells, since a copy keeps the light as it was
 # Brightness and two colour differences. Colour counts half, since JPEG keeps less of it.
 CHANNELS = np.array([[0.299, 0.587, 0.114], [-0.085, -0.165, 0.25], [0.25, -0.21, -0.04]], np.float32).T
 COARSE_SIDE, PIXELS_A_CELL = 8, 4  # after resizing or compressing, a cell needs this many pixels a side to be steady
-SAVED_AGAIN = 0.1  # the root mean square difference that saving with the same settings makes; sensor noise makes more
+SAVED_AGAIN = 0.3  # the root mean square difference that saving with the same settings makes; sensor noise makes more
 MAX_RANGE = 10  # grey levels, over all the repeated frames of one subject
 NEIGHBOURS, COMPONENTS, SAMPLE, BLOCK = 4, 10, 512, 256
 INVERSE_POSE = [0, 1, 2, 3, 4, 6, 5, 7]
@@ -111,6 +112,7 @@ def _confirm(rgb: NDArray[np.uint8], first: Numbers, second: Numbers, side: int)
         chosen = np.flatnonzero(best == pose)
         differences = one[chosen] - posed[chosen]
         is_same = np.abs(differences).max((1, 2, 3)) <= MAX_DIFFERENCE
+        is_same &= np.abs(differences[:, 0].mean((1, 2))) <= MAX_MEAN_DIFFERENCE
         sizes = np.sqrt(np.square(differences[is_same, 0]).mean((1, 2)))
         for size, pair in zip(sizes.tolist(), chosen[is_same], strict=True):
             yield Match(size, int(first[pair]), int(second[pair]), pose)
