@@ -131,18 +131,16 @@ def _promises(metadata: Metadata) -> Iterator[str]:
     calibration = metadata.calibration
     if limit := calibration.max_error:
         aim = f"at most {share(limit.wanted)} of confident answers are wrong"
+        threshold = f"An answer is confident from {share(calibration.confident_at)}."
+        if calibration.confident_at == 1:
+            threshold = "No answer is confident."
         if limit.supported:
-            yield (
-                f"An answer is confident from {share(calibration.confident_at)}. With 90% confidence, {aim} on photos "
-                "like these."
-            )
+            yield f"With 90% confidence, {aim} on photos like these. {threshold}"
         elif limit.subjects_needed:
-            yield (
-                f"There are too few subjects to show that {aim}, so no answer is confident. "
-                f"It would take about {limit.subjects_needed:,} subjects to measure on."
-            )
+            needed = f"That would take about {limit.subjects_needed:,} subjects to measure on."
+            yield f"There are too few subjects to promise that {aim}. {needed} {threshold}"
         else:
-            yield f"Even the surest answers are wrong too often to show that {aim}, so no answer is confident."
+            yield f"Even the surest answers are wrong too often to promise that {aim}. {threshold}"
     for number, promise in calibration.catch.items():
         name = quoted(metadata.classes[number])
         if promise.promised < promise.wanted - 1e-9:

@@ -44,7 +44,7 @@ class ErrorLimit(Record):
     """The share of confident answers that the user allows to be wrong."""
 
     wanted: Share
-    supported: bool  # if not, no answer is confident
+    supported: bool  # whether the held-out record shows that the limit is kept
     subjects_needed: int | None = None  # about how many would support it; None if it is, or no number would
 
 

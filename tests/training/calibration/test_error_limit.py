@@ -54,13 +54,21 @@ def test_the_threshold_moves_either_way_and_the_sets_still_cover():
     assert judge(new.scores, lenient).in_set.gather(1, new.labels[:, None]).float().mean() > 0.94
 
 
-def test_too_few_subjects_give_no_confident_answer_and_the_number_that_would_do():
+def test_too_few_subjects_promise_nothing_and_give_the_number_that_would_do():
     def all_right(count, frames=1):
         subjects = torch.arange(count).repeat(frames)
         return OutOfSample(Scores(9 * torch.eye(3)[subjects % 3], 10 + 0.01 * subjects.sin()), subjects % 3, subjects)
 
     few = calibrated_on(all_right(15, frames=10), max_error=0.1)
-    assert (few.max_error.supported, confident(all_right(500), few)[0]) == (False, 0)
+    assert (few.max_error.supported, few.confident_at) == (False, 0.9)
+    assert calibrated_on(all_right(15), max_error=0.01).confident_at == 0.99
     needed = few.max_error.subjects_needed
     assert not calibrated_on(all_right(needed - 1), max_error=0.1).max_error.supported
     assert calibrated_on(all_right(needed), max_error=0.1).max_error.supported
+
+
+def test_a_record_that_contradicts_the_limit_leaves_no_answer_confident():
+    base, sample = calibrated_on(drawn(2000)), drawn(300, 1000)
+    sample.labels[::5] = (sample.labels[::5] + 1) % 3
+    limited = with_error_limit(base, sample, 0.1)
+    assert (limited.max_error.supported, confident(sample, limited)[0]) == (False, 0)

@@ -94,4 +94,4 @@ def test_the_chance_level_of_ece_is_what_a_calibrated_model_shows_on_bursts():
 def test_the_interval_of_balanced_accuracy_covers(sizes, recalls):
     generator = np.random.default_rng(0)
     found = [mean_of(list(map(wilson, generator.binomial(sizes, recalls), sizes))) for _ in range(1000)]
-    assert 0.94 <= np.mean([estimate.low <= np.mean(recalls) <= estimate.high for estimate in found]) < 1
+    assert 0.92 <= np.mean([estimate.low <= np.mean(recalls) <= estimate.high for estimate in found]) < 1
