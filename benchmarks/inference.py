@@ -43,7 +43,7 @@ def _rate(*words: str | Path) -> float:
 
 
 def shipped() -> Iterator[Row]:
-    yield from _beside_its_export(None, "shipped", 40, 288)
+    yield from _beside_its_export(None, "shipped", 40, 216)
 
 
 def pretrained() -> Iterator[Row]:
