@@ -91,6 +91,9 @@ def predict(
     device: Device = None,
     output_format: Annotated[OutputFormat, Option("--format", case_sensitive=False)] = OutputFormat.TABLE,
     sort_into: Annotated[Path | None, Option(metavar="DIR", help="Also copy each into a folder for its class.")] = None,
+    maps: Annotated[
+        Path | None, Option(metavar="DIR", callback=_at_home, help="Also write each with its map drawn over it.")
+    ] = None,
     top: Annotated[int, Option(metavar="N", min=1, help="How many classes each answer lists.")] = 5,
 ) -> None:
     """Classify images."""
@@ -100,7 +103,7 @@ def predict(
         from model.classifier import Classifier
 
         classifier = Classifier.load(chosen("model", model), chosen("device", device))
-    if print_answers(paths, classifier, output_format, sort_into, top):
+    if print_answers(paths, classifier, output_format, sort_into, top, maps):
         raise typer.Exit(1)
 
 

@@ -1,6 +1,7 @@
 """Calibrating a saved model again on other images. Its network stays as it is."""
 
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch
@@ -13,14 +14,15 @@ from training.calibration.held_out import held_out_record
 from training.calibration.none_of_these import Outliers
 from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.manifest import Manifest, Row, counted_once
-from training.data.training_set import by_class_number
+from training.data.training_set import NO_UNRELATED, by_class_number
 from training.evaluation.model_inputs import manifest_for
 from training.evaluation.seen_images import fit_to_calibrate, with_calibrated
 from training.fit_result import fair_sample, subject_counts
+from training.inspection.threshold import with_new_threshold
 from training.out_folder import claimed, interrupted_run
 from training.overrides import Overrides
 from training.progress import Progress
-from training.recipe import DataSettings, calibration_settings_of
+from training.recipe import Answers, DataSettings, InspectionAnswers, calibration_settings_of, inspection_settings_of
 from training.scoring import score_with, with_look_alikes_of
 
 MIN_IMAGES = 10
@@ -43,22 +45,26 @@ def recalibrate(
     Without unrelated images, "none of these" is fitted against the outliers that the model recorded.
     """
     old = bundle.metadata
-    data, answers = calibration_settings_of(old, settings or {})
+    mark = old.calibration.inspection
+    data, answers = (inspection_settings_of if mark else calibration_settings_of)(old, settings or {})
     catch = by_class_number(answers, old.classes)
     if not bundle.seen.knows_training_images and not assume_new:
         raise UserError(
             "this model cannot tell which photos it trained on, and calibrating on those would make it far too sure. "
             "Use its original model folder, or add --assume-new if none of these photos trained it"
         )
-    preprocessing = old.preprocessing.model_copy(update={"views": answers.views})
-    bundle = dataclasses.replace(bundle, metadata=old.model_copy(update={"preprocessing": preprocessing}))
+    if isinstance(answers, Answers):
+        preprocessing = old.preprocessing.model_copy(update={"views": answers.views})
+        bundle = dataclasses.replace(bundle, metadata=old.model_copy(update={"preprocessing": preprocessing}))
+    elif unrelated:
+        raise UserError(NO_UNRELATED)
     with claimed(out):
         interrupted_run(out, None)
         manifest = _calibration_images(bundle, source, unrelated, data, progress)
         if data.finds_look_alikes:
             manifest = with_look_alikes_of(bundle, manifest, LABELLED, device, progress)
         rows = fair_sample(manifest.of(*LABELLED))
-        _require_every_class(rows, old.classes, source)
+        _require_classes(rows, old.classes, [mark.normal] if mark else range(len(old.classes)), source)
         scored = score_with(bundle, rows, device, progress)
         sample = scored.out_of_sample(old.classes)
         counts = subject_counts(rows, old.classes)
@@ -67,7 +73,10 @@ def recalibrate(
         if others := counted_once(manifest.of("unrelated")):
             familiarity = score_with(bundle, others, device, progress).scores.familiarity
             outliers = Outliers.of(curve.synthetic_score, familiarity.numpy())
-        calibration = calibrate(sample, counts, outliers, answers, catch)
+        if isinstance(answers, InspectionAnswers):
+            calibration = with_new_threshold(old.calibration, sample, answers.false_alarms)
+        else:
+            calibration = calibrate(sample, counts, outliers, answers, catch)
         origin = {
             "recipe": old.origin.recipe | {"answers": answers.model_dump(mode="json")},
             "data": old.origin.data.model_copy(update={"held_out_images": len(rows)}),
@@ -110,10 +119,10 @@ def _calibration_images(
     return kept
 
 
-def _require_every_class(rows: list[Row], classes: list[str], source: str) -> None:
-    """Refuse rows that lack enough subjects of some class."""
-    counts = zip(classes, subject_counts(rows, classes).tolist(), strict=True)
-    if lacking := [f"{quoted(name)} has {count}" for name, count in counts if count < MIN_SUBJECTS]:
+def _require_classes(rows: list[Row], classes: list[str], needed: Iterable[int], source: str) -> None:
+    """Refuse rows that lack enough subjects of any class whose number is `needed`."""
+    counts = subject_counts(rows, classes).tolist()
+    if lacking := [f"{quoted(classes[k])} has {counts[k]}" for k in needed if counts[k] < MIN_SUBJECTS]:
         raise UserError(
             f"calibration needs {MIN_SUBJECTS} subjects (different things or scenes) of every class that the model did "
             f"not train on, and in {source} {listed(lacking)}. "

@@ -91,6 +91,8 @@ def _facts(metadata: Metadata) -> dict[str, object]:
         "familiarity_cutoff": curve.score_at(0.5),
         "confident_cutoff": curve.score_at(1 - SURE),
     }
+    if metadata.calibration.inspection:
+        rules["confident_cutoff"] = metadata.calibration.inspection.threshold
     pixels = {"resample": "bicubic, antialiased", "layout": "NCHW", "channels": "RGB", "range": [0, 1]}
     facts: dict[str, object] = {
         "classes": metadata.classes,

@@ -43,7 +43,7 @@ def stage_space(space: str, model: str | None, title: str | None, examples: str 
     place(STAGED_SETTINGS.resolve()).write_text(json.dumps({"title": title}))
     for number, photo in enumerate(photos):
         place(STAGED_EXAMPLES.resolve() / f"{number:02}.jpg").write_bytes(photo.jpeg)
-    needed = _requirements({"timm"} if metadata.architecture.kind == "pretrained" else set())
+    needed = _requirements({"timm"} if hasattr(metadata.architecture, "backbone") else set())
     (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in needed))
     templates = environment(Path(__file__).parent)
     templates.filters |= {"literal": _literal_markdown, "quoted": lambda text: json.dumps(text, ensure_ascii=False)}

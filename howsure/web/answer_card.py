@@ -1,22 +1,20 @@
 """One answer as the page shows it, in full, as a tile of the gallery, or for a live frame."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from howsure.engine import Photo
+from howsure.maps import photo_with_map, two_colour_map
 from howsure.reports.markup import data_url, thumbnail_url
 from howsure.web.rendering import render
 from model.bundle.schema import Metadata
 from model.classifier import Examination
 from model.prediction import SURE, TOP, Prediction, Verdict
 
-PREVIEW_SIDE, SEEN_SIDE = 640, 128
-FOR_TOP, FOR_RIVAL = (0, 114, 255), (255, 128, 0)
-MAX_OPACITY = 0.7
+PREVIEW_SIDE = 640
+SEEN_SIDE = 128
 NAMED_CLASSES = 3  # in a heading; the rest are counted
 NEGLIGIBLE = 0.01
 
@@ -28,8 +26,43 @@ class Ranked(NamedTuple):
     raw: float | None = None
 
 
+class Outcome(NamedTuple):
+    """An inspection model's answer in words."""
+
+    tone: Literal["pass", "fail"]
+    reason: str
+
+    @property
+    def heading(self) -> str:
+        return f"{self.tone.capitalize()}: {self.reason}"
+
+
+def part_outcome(prediction: Prediction, metadata: Metadata) -> Outcome:
+    """Say whether a part passes, and why."""
+    assert metadata.calibration.inspection
+    top = prediction.top[0].label
+    is_normal = top == metadata.classes[metadata.calibration.inspection.normal]
+    if prediction.verdict == Verdict.CONFIDENT:
+        return Outcome("pass" if is_normal else "fail", top)
+    if prediction.verdict == Verdict.UNFAMILIAR:
+        return Outcome("fail", "unknown flaw" if len(metadata.classes) > 1 else "looks flawed")
+    return Outcome("fail", "borderline" if is_normal else f"perhaps {top}")
+
+
 def answer_card(photo: Photo, examination: Examination, metadata: Metadata) -> str:
-    (picture, pixels), prediction = photo, examination.prediction
+    """Render one answer in full."""
+    picture, pixels = photo
+    prediction = examination.prediction
+    if metadata.calibration.inspection:
+        return render(
+            "part.html",
+            prediction=prediction,
+            metadata=metadata,
+            outcome=part_outcome(prediction, metadata),
+            photo=thumbnail_url(picture, PREVIEW_SIDE),
+            mapped=thumbnail_url(photo_with_map(picture, examination.evidence, metadata), PREVIEW_SIDE),
+            aspect=picture.width / picture.height,
+        )
     ranked = [
         Ranked(k, metadata.classes[k], examination.probabilities[k], examination.raw_probabilities[k])
         for k in examination.ranking
@@ -53,8 +86,9 @@ def answer_card(photo: Photo, examination: Examination, metadata: Metadata) -> s
 
 
 def verdict_values(prediction: Prediction, ranked: Sequence[Ranked]) -> dict[str, Any]:
-    """What a heading names, likeliest first. It never passes over "none of these" for a class that is less likely."""
-    in_set, none = set(prediction.prediction_set), prediction.none_of_these
+    """Choose what a heading names, likeliest first. It never passes over "none of these" for a less likely class."""
+    in_set = set(prediction.prediction_set)
+    none = prediction.none_of_these
     members = [entry for entry in ranked if entry.label in in_set]
     shown = members if len(members) <= NAMED_CLASSES + 1 else members[:NAMED_CLASSES]
     named = [entry.label for entry in shown]
@@ -64,8 +98,11 @@ def verdict_values(prediction: Prediction, ranked: Sequence[Ranked]) -> dict[str
     return {"named": named, "unnamed": len(members) - len(named), "candidates": candidates, "sure": SURE}
 
 
-def live_frame(prediction: Prediction) -> dict[str, str]:
-    """Its heading holds no figure and no runner-up, so that it changes only when the verdict does."""
+def live_frame(prediction: Prediction, metadata: Metadata) -> dict[str, str]:
+    """Render the answer to a camera's frame. The heading holds no number or runner-up, so that it stays steady."""
+    if metadata.calibration.inspection:
+        outcome = part_outcome(prediction, metadata)
+        return {"verdict": outcome.tone, "heading": outcome.heading, "html": ""}
     ranked = [Ranked(number, entry.label, entry.probability) for number, entry in enumerate(prediction.top)]
     heading = {
         Verdict.CONFIDENT: f"Confident: {ranked[0].label}",
@@ -77,16 +114,13 @@ def live_frame(prediction: Prediction) -> dict[str, str]:
 
 
 def _bars(ranked: Sequence[Ranked], prediction: Prediction) -> list[Ranked]:
+    """List the likeliest classes with "none of these" in its place among them."""
     none = Ranked(None, "none of these", prediction.none_of_these)
     return sorted([*ranked[:TOP], none], key=lambda entry: -entry.probability)
 
 
-def tile(photo: Photo, prediction: Prediction) -> str:
+def tile(photo: Photo, prediction: Prediction, metadata: Metadata) -> str:
+    """Render one answer as a tile of the gallery."""
+    if metadata.calibration.inspection:
+        return render("part_tile.html", outcome=part_outcome(prediction, metadata), photo=thumbnail_url(photo.picture))
     return render("tile.html", prediction=prediction, photo=thumbnail_url(photo.picture))
-
-
-def two_colour_map(margin: NDArray[np.float32]) -> Image.Image:
-    """Both colours share one scale, so a rival with little in its favour shows little."""
-    strength = np.abs(margin) / max(np.abs(margin).max(), 1e-9)
-    colours = np.where(margin[..., None] >= 0, FOR_TOP, FOR_RIVAL)
-    return Image.fromarray(np.dstack([colours, 255 * MAX_OPACITY * strength]).astype(np.uint8))

@@ -45,7 +45,7 @@ def page_routes(engine: Engine, waiting: Tickets[Photo], metrics: Metrics) -> AP
         photo = await receive_photo(request, engine)
         prediction, metadata = await asyncio.wrap_future(engine.predict(photo.pixels))
         metrics.record_answer(photo, prediction, metadata)
-        html = await asyncio.to_thread(tile, photo, prediction)
+        html = await asyncio.to_thread(tile, photo, prediction, metadata)
         observation = photo.observation(prediction)
         return {"html": html, "prediction": prediction, "observation": observation, "model": model_id(metadata)}
 
@@ -61,8 +61,8 @@ def page_routes(engine: Engine, waiting: Tickets[Photo], metrics: Metrics) -> AP
     @routes.post("/frame")
     async def camera_frame(request: Request) -> dict[str, str]:
         photo = await receive_photo(request, engine)
-        prediction, _ = await asyncio.wrap_future(engine.predict(photo.pixels))
-        return live_frame(prediction)
+        prediction, metadata = await asyncio.wrap_future(engine.predict(photo.pixels))
+        return live_frame(prediction, metadata)
 
     @routes.get("/about/{part}")
     def about_model(part: Literal["known", "model"]) -> dict[str, str]:

@@ -15,6 +15,7 @@ from training.progress import Progress
 from training.recipe import AnyRecipe, CalibrationSettings, InspectionData, InspectionRecipe
 
 LISTED_CLASSES = 40
+NO_UNRELATED = "inspection has no use for --unrelated, since whatever is unlike the good parts fails"
 OFFER = "To learn from good parts alone and find flaws, use: howsure train inspection ..."
 
 
@@ -96,7 +97,7 @@ def load_training_set(
 ) -> Manifest:
     """Read a source into a manifest that is ready for training, and report what was left out."""
     if unrelated and isinstance(recipe, InspectionRecipe):
-        raise UserError("inspection has no use for --unrelated: whatever is unlike the good parts fails")
+        raise UserError(NO_UNRELATED)
     entries, classes = list_classes(source, recipe, progress)
     by_class_number(recipe.answers, classes)  # a mistyped name is refused before the work
     if unrelated:

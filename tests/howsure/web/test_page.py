@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from howsure.web.answer_card import FOR_RIVAL, FOR_TOP, two_colour_map
+from howsure.maps import FOR_RIVAL, FOR_TOP, two_colour_map
 from model.text import percent
 from tests.browsing import PHONE, VERDICT, as_file, button, choose, gesture, hold, note_uploads, sign_in, wait_until
 from tests.conftest import ODD_CLASSES

@@ -66,10 +66,10 @@ def test_an_uncertain_heading_names_the_likeliest_in_order_and_counts_the_rest_a
             assert len(answer.prediction_set) <= 2
 
 
-def test_probably_means_more_likely_than_not(answers):
+def test_probably_means_more_likely_than_not(answers, shipped):
     for answer, heading, text, chances in answers:
         assert ("probably" in heading) == (answer.none_of_these > 0.5)
-        assert heading.split(":")[0].lower() == answer.verdict == live_frame(answer)["verdict"]
+        assert heading.split(":")[0].lower() == answer.verdict == live_frame(answer, shipped.metadata)["verdict"]
         assert re.search(r">?[\d.]+%", text.replace("&gt;", ">"))[0] == percent(max(chances.values()))
 
 
