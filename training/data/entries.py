@@ -6,16 +6,16 @@ from pathlib import Path
 from model.errors import UserError
 from model.images.finding import find_images, is_clutter
 from model.text import listed, quoted
-from training.data.labels.candidates import column_readings, possible_readings, with_folders
+from training.data.labels.candidates import choose_reading, folder_reading
 from training.data.labels.class_folders import FolderLayout, Place, folder_layout
 from training.data.labels.class_names import class_names, require_readable
 from training.data.labels.names import is_placeholder, is_storage, match_key, plain_split, setting
-from training.data.labels.patterns import offered_pattern, read_from_paths
-from training.data.labels.readings import Reading, agreed_reading
+from training.data.labels.patterns import offered_pattern
+from training.data.labels.readings import Reading
 from training.data.labels.subjects import named_subjects, splits_in_column
-from training.data.labels.table_files import SEVERAL
-from training.data.labels.tables import MAX_CELL_LENGTH, heading_key, headings_of, require_sound
-from training.data.masks import MASK_FOLDER
+from training.data.labels.table_files import MAX_CELL_LENGTH, SEVERAL
+from training.data.labels.tables import heading_key, require_sound
+from training.data.masks import without_ground_truth
 from training.data.scan import Scan, scan_files, scan_source
 from training.data.sources import DOWNLOADS, Entry, File, list_files
 from training.progress import Progress
@@ -41,9 +41,10 @@ def list_entries(
     keys = set(map(match_key, known))
     kept = keys | {match_key(name) for members in settings.groups.values() for name in members}
     layout, places = _place_images(scan, keys, kept)
-    reading = _choose_reading(scan, _folder_reading(places, kept), settings.label, keys, kept)
+    folders = folder_reading(places, kept)
+    reading = choose_reading(settings.label, scan.tables, scan.paths, folders, keys, kept)
     require_sound(reading.tables)
-    if reading.option == setting("label", "folder") and not reading.tables:
+    if reading.origin == folders.origin:
         if layout.doubt and settings.label != "folder":
             raise UserError(f"{source} has {layout.doubt}; if the two are the classes, add {reading.option}")
         if layout.fault:
@@ -66,7 +67,7 @@ def entries_in_folders(files: Sequence[File], settings: DataSettings, progress: 
     scan = scan_files(files, settings.exclude, progress)
     kept = {match_key(parts[0]) for parts in scan.paths}
     _, places = _place_images(scan, (), kept)
-    return _build_entries(scan, places, _folder_reading(places, kept), settings.subject, False, progress)
+    return _build_entries(scan, places, folder_reading(places, kept), settings.subject, False, progress)
 
 
 def list_unrelated(source: str, leave_out: Sequence[str] = ()) -> list[Entry]:
@@ -100,34 +101,6 @@ def _place_images(scan: Scan, known: Collection[str], kept: Collection[str]) -> 
     layout = folder_layout(folders - unlabelled, known)
     places = layout.places | {folder: Place("train", folder[0]) for folder in unlabelled}
     return layout, [places[parts[:-1]] for parts in scan.paths]
-
-
-def _folder_reading(places: Sequence[Place], kept: Collection[str]) -> Reading:
-    classes = {
-        name for name in {place.label for place in places} if not is_placeholder(name) or match_key(name) in kept
-    }
-    labels = {number: place.label for number, place in enumerate(places) if place.label and place.label in classes}
-    return Reading("the class folders", setting("label", "folder"), labels)
-
-
-def _choose_reading(
-    scan: Scan, folders: Reading, wanted: str | None, known: set[str], kept: Collection[str]
-) -> Reading:
-    """Return the reading that `data.label` names. If it is unset, or a model's that does not fit, apply the rule."""
-    headings = headings_of(scan.tables)
-    if wanted and heading_key(wanted) in headings:
-        if not (readings := list(column_readings(heading_key(wanted), scan.tables, kept))) and not known:
-            raise UserError(f"data.label: the column {quoted(wanted)} gives no image a label")
-        return with_folders(agreed_reading(readings, scan.paths), folders) if readings else folders
-    if wanted == "folder":
-        if not known or folders.classes & known:
-            return folders
-    elif wanted:
-        labels = read_from_paths("label", wanted, scan.paths, headings, must_fit=not known)
-        reading = Reading(f"the pattern {quoted(wanted)}", setting("label", wanted), labels)
-        if not known or len(reading.classes & known) > len(folders.classes & known):
-            return reading
-    return agreed_reading(possible_readings(scan.tables, folders, known, kept), scan.paths)
 
 
 def _offer_other_labels(source: str, scan: Scan, places: Sequence[Place]) -> None:
@@ -172,7 +145,7 @@ def _build_entries(
         else:
             fault = "" if label else _placeholder_fault(number, place, reading)
             entries.append(Entry(file, split, names.get(label, ""), subjects.get(number, ""), fault))
-    return _without_ground_truth(entries, progress) + [Entry(file, "train", "") for file in scan.waiting]
+    return without_ground_truth(entries, progress) + [Entry(file, "train", "") for file in scan.waiting]
 
 
 def _placeholder_fault(image: int, place: Place, reading: Reading) -> str:
@@ -181,16 +154,6 @@ def _placeholder_fault(image: int, place: Place, reading: Reading) -> str:
     if name := next(filter(is_placeholder, [*cells, place.label]), ""):
         return f"{quoted(name)} is taken to mean no label (if it is a class, add {setting('groups.NAME', [name])})"
     return ""
-
-
-def _without_ground_truth(entries: list[Entry], progress: Progress) -> list[Entry]:
-    """Drop the folders that are named for masks and hold no labelled image, as MVTec's `ground_truth/` is."""
-    labelled = {name for entry in entries if entry.label for name in entry.file.parts[:-1]}
-    others = {name for entry in entries if not entry.label for name in entry.file.parts[:-1]} - labelled
-    if not labelled or not (masks := set(filter(MASK_FOLDER.search, others))):
-        return entries
-    progress.note(f"{listed(sorted(masks), limit=3)}: taken for masks, with no class; passed over")
-    return [entry for entry in entries if masks.isdisjoint(entry.file.parts[:-1])]
 
 
 def _note_empty_folders(source: str, layout: FolderLayout, progress: Progress) -> None:

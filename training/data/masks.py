@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from model.images.appearance import KEPT_SIDE
 from model.images.preprocessing import Preprocessing
+from model.text import listed
 from training.data.decoding import Identity, identify
 from training.data.labels.names import Parts
 from training.data.sources import Entry, File
@@ -60,6 +61,16 @@ def mask_folders(files: Sequence[File]) -> Iterator[Parts]:
             images = [(entry, its) for entry, its in zip(entries, found, strict=True) if isinstance(its, Identity)]
             if any(number < len(sample) for number in masks_among(images)):
                 yield folder
+
+
+def without_ground_truth(entries: list[Entry], progress: Progress) -> list[Entry]:
+    """Drop the folders that are named for masks and hold no labelled image, as MVTec's `ground_truth/` is."""
+    labelled = {name for entry in entries if entry.label for name in entry.file.parts[:-1]}
+    others = {name for entry in entries if not entry.label for name in entry.file.parts[:-1]} - labelled
+    if not labelled or not (masks := set(filter(MASK_FOLDER.search, others))):
+        return entries
+    progress.note(f"{listed(sorted(masks), limit=3)}: taken for masks, with no class; passed over")
+    return [entry for entry in entries if masks.isdisjoint(entry.file.parts[:-1])]
 
 
 def _tokens(file: File) -> tuple[str, ...]:

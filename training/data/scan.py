@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from model.errors import UnreadableImage, UserError
+from model.images.file_formats import SUFFIX
 from model.images.finding import MAX_DEPTH, TOO_DEEP, VIDEO_SUFFIXES, videos_note
 from model.text import counted, quoted
 from training.data.labels.image_index import ImageIndex, name_key
 from training.data.labels.names import MODEL_CHOSEN, WAITING, Parts, split_names
-from training.data.labels.table_files import TABLE_SUFFIXES, TableTooLarge, read_grid
+from training.data.labels.table_files import TABLE_SUFFIXES, Grid, read_grid
 from training.data.labels.tables import Table, match_table, require_sound
 from training.data.masks import mask_folders
 from training.data.sources import File, MissingImage, are_copies, list_files, repeated_folders
@@ -109,30 +110,33 @@ def _read_tables(files: Sequence[File], scan: Scan, settings: DataSettings) -> N
         text = ""
         try:
             grid = read_grid(text := _read_text(file))
-            if grid.rows and ANSWERS_HEADINGS.issubset(grid.rows[0]):
-                continue
-            table = match_table(file.parts, grid, split, index, settings)
-        except (UnreadableImage, UnicodeDecodeError, TableTooLarge) as error:
-            table = Table(file.parts, settings, str(error))
+        except (UnreadableImage, ValueError) as error:
+            if _mentions_images(text, index):
+                require_sound([Table(file.parts, settings, str(error))])
+            grid = Grid([], str(error))
+        if grid.rows and ANSWERS_HEADINGS.issubset(grid.rows[0]):
+            continue
+        table = match_table(file.parts, grid, split, index, settings)
         if table.images:
             scan.tables.append(table)
             if split in ("val", "test") and "train" in splits.values():
                 scan.split_by_table |= dict.fromkeys(table.images, split)
-            continue
-        mentions_images = index.count_named(re.findall(r'[^\s,;|"<>]+\.[a-zA-Z]\w+', text[:100_000])) > 0
-        if mentions_images and "limit" in table.fault:
-            require_sound([table])
-        if _is(file, (".json", ".xml")) and mentions_images:
-            scan.unread.append(f"{table.name}: it names images but is not read; save any labels in it as CSV")
         elif not _is(file, (".txt", ".json", ".xml")):
             scan.unread.append(f"{table.name}: {table.fault or 'no column names the images'}; passed over")
+        elif not _is(file, (".txt",)) and _mentions_images(text, index):
+            scan.unread.append(f"{table.name}: it names images but is not read; save any labels in it as CSV")
+
+
+def _mentions_images(text: str, index: ImageIndex) -> bool:
+    """Say whether the start of a text holds the file name of any image."""
+    return index.count_named(filter(SUFFIX.search, re.split(r'[\s,;|"<>]+', text[:100_000]))) > 0
 
 
 def _read_text(file: File) -> str:
     """Decode a table. Bytes that are not text are kept as they are, since most lie in columns that nothing reads."""
     content = file.read(MAX_TABLE_BYTES)
     if not isinstance(content, bytes) or len(content) > MAX_TABLE_BYTES:
-        raise TableTooLarge(f"the file is over the limit of {MAX_TABLE_BYTES // 10**6} MB")
+        raise ValueError(f"the file is over the limit of {MAX_TABLE_BYTES // 10**6} MB")
     return content.decode(json.detect_encoding(content), "surrogateescape")
 
 

@@ -97,6 +97,21 @@ def test_days_are_no_classes_where_a_table_has_some(tmp_path, tables):
     assert list(labels(tmp_path, files, tables).values()) == list("abab")
 
 
+@pytest.mark.parametrize(
+    ("files", "table", "expected"),
+    [
+        ("north/a/1.png north/b/2.png south/a/3.png", "1.png,a 2.png,b 3.png,a", "a b a"),
+        ("patient_1/1.png patient_1/2.png patient_2/3.png", "1.png,a 2.png,b 3.png,a", "a b a"),
+        ("images/1.png images/2.png samples/3.png", "1.png,a 2.png,b", "a b "),
+        ("a/1.png b/2.png batch_2/3.png", "3.png,b", "a b b"),
+        ("a/1.png a/2.png b/3.png c/4.png", "1.png,0 2.png,0 3.png,1", "a a b c"),
+    ],
+)
+def test_a_table_and_folders_that_do_not_contradict_each_other_need_no_setting(tmp_path, files, table, expected):
+    tables = {"t.csv": f"file,label {table}".replace(" ", "\n")}
+    assert " ".join(labels(tmp_path, files.split(), tables).values()) == expected
+
+
 def offers(root, files, tables):
     """Return the labels that each choice in the refusal gives, when it is typed as it is printed."""
     with pytest.raises(UserError) as refusal:
@@ -132,6 +147,12 @@ def test_where_several_things_could_be_the_label_each_is_offered(tmp_path):
     assert offers(tmp_path, IN_CLASSES, tables) == ["a b a b", "x y y x", "north north south south"]
     assert list(labels(tmp_path, IN_CLASSES, tables, label="Dx Type").values()) == list("abab")
     assert list(labels(tmp_path, IN_CLASSES, tables, known=["x", "y"], label="gone").values()) == list("xyyx")
+
+
+def test_a_column_of_small_numbers_does_not_rival_a_models_numbered_class_folders(tmp_path):
+    files = ["0/a.png", "0/b.png", "1/c.png", "1/d.png"]
+    tables = {"t.csv": pd.DataFrame({"file": files, "fold": [0, 1, 0, 1], "rank": range(4)}).to_csv()}
+    assert list(labels(tmp_path, files, tables, known=["0", "1"]).values()) == list("0011")
 
 
 @pytest.mark.parametrize("heading", ["label", "breed"])
@@ -170,6 +191,7 @@ def test_two_columns_that_name_different_images_are_refused_with_data_file(tmp_p
         ("label", "+,-,?,nan", "+,-,?,"),
         ("label", "haze,water,haze water,clear water,dry land", "haze,water,,,dry land"),
         ("label", "fox,red fox,arctic fox", "fox,red fox,arctic fox"),
+        ("label", "red fox,red fox\0,red\xa0fox,cat\ndog", "red fox,red fox,red fox,"),
         ("tags", "cloudy,haze primary,clear primary,cloudy", "cloudy,,,cloudy"),
         ("label", "['a'],['a'; 'b'],[],1.0", "a,,,1"),
     ],

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import compress
 
 from training.data.labels.names import is_placeholder, match_key
-from training.data.labels.table_files import SEVERAL, leaves
+from training.data.labels.table_files import MAX_CELL_LENGTH, SEVERAL, leaves
 
 ONE_HOT = "one-hot"  # the heading of the column that stands for a table's one-hot columns
 MIN_ONE_HOT = 0.7  # the share of rows with exactly one mark, below which the columns are separate facts
@@ -20,12 +20,15 @@ def read_labels(heading: str, cells: Mapping[int, str], kept: Collection[str]) -
     items = {cell: list(_items(cell)) for cell in set(cells.values())}
     alone = {item for found in items.values() for item in found}
     parts = _lists_among(alone, heading)
-    signs = not all(any(map(str.isalnum, item)) or is_placeholder(item) for item in alone)  # `-` beside `+` is a class
+    if not all(any(map(str.isalnum, item)) or is_placeholder(item) for item in alone):
+        kept = {*kept, "-", "?"}  # beside another sign, such as `+`, these are classes
     labels = {}
     for cell, found in items.items():
         found = [part for item in found for part in ([item] if match_key(item) in kept else parts.get(item, [item]))]
-        found = [x for x in found if not is_placeholder(x) or match_key(x) in kept or (signs and x in "-?")]
-        labels[cell] = SEVERAL.join(sorted({match_key(label): label for label in found}.values()))
+        by_key = {match_key(label): label for label in found}
+        labels[cell] = SEVERAL.join(
+            sorted(label for key, label in by_key.items() if key in kept or not is_placeholder(key))
+        )
     return {image: labels[cell] for image, cell in cells.items() if labels[cell]}
 
 
@@ -46,9 +49,9 @@ def one_hot_column(columns: Mapping[str, Mapping[int, str]], images: Collection[
 
 def _items(cell: str) -> Iterator[str]:
     """Open a cell that is written as a list, and take the `.0` off a whole number."""
-    for item in filter(None, map(str.strip, cell.split(SEVERAL))):
+    for item in filter(None, map(str.strip, re.split(f"[{SEVERAL}\n]", cell))):
         try:
-            is_list = item[0] + item[-1] in ("[]", "{}")
+            is_list = item[0] + item[-1] in ("[]", "{}") and len(item) <= MAX_CELL_LENGTH
             found = [text for _, text in leaves(ast.literal_eval(item))] if is_list else [item]
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):  # the last is the parser's stack
             found = [item]
@@ -58,8 +61,9 @@ def _items(cell: str) -> Iterator[str]:
 def _lists_among(values: Collection[str], heading: str) -> dict[str, list[str]]:
     """Split the values that list labels: `haze water` does if `haze` and `water` are labels too, but not `red fox`."""
     lists: dict[str, list[str]] = {}
-    for separator in (r"\s+", r"\s*[|;,]\s*"):
-        split = {value: parts for value in values if len(parts := re.split(separator, value)) > 1 and all(parts)}
+    for separator in (r"\s+", r"[|;,]"):
+        split = {value: [part.strip() for part in re.split(separator, value)] for value in values}
+        split = {value: parts for value, parts in split.items() if len(parts) > 1 and all(parts)}
         counts = Counter(part for parts in split.values() for part in parts) + Counter(values)
         if heading == "tags" and any(count > 1 for count in counts.values()):
             lists |= split

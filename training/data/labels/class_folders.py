@@ -121,8 +121,8 @@ def _name(folder: Parts, depth: int) -> str:
 
 def _names(folders: Iterable[Parts], depth: int) -> set[str]:
     """Return the names at this depth that could be classes or splits. A level of nothing but bursts has none."""
-    names = {_name(folder, depth) for folder in folders if MODEL_CHOSEN not in folder[: depth + 1]} - {""}
-    return set() if all(name.startswith(BURST) for name in names) else names
+    below = [folder[depth:] for folder in folders if len(folder) > depth and MODEL_CHOSEN not in folder[: depth + 1]]
+    return set() if all(path[0].startswith(BURST) and len(path) == 1 for path in below) else {path[0] for path in below}
 
 
 def _is_wrapper(folders: Collection[Parts], depth: int, known: Collection[str]) -> bool:

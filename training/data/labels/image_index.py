@@ -13,6 +13,7 @@ from training.data.labels.names import Parts, match_key, plain_split, split_name
 
 # Label Studio puts eight hexadecimal digits, which are no date, before a name. A spreadsheet takes `007` for a number.
 ADDED = re.compile(r"^((?!20\d{6})[0-9a-f]{8}-(?=.))?(0+(?=\d+$))?|(?<=\d)\.0$")
+MAX_NAME_LENGTH = 512  # more than any file system allows
 
 
 def path_key(path: str) -> str:
@@ -23,7 +24,7 @@ def path_key(path: str) -> str:
 def name_key(path: str) -> str:
     """Reduce a path or a web address to the file's name. Two paths can be of one image only if they agree in this."""
     name = re.sub(r"^.*/\?\w+=|\?\w+=.*", "", path) if "?" in path else path
-    return ADDED.sub("", path_key(unquote(name)).rpartition("/")[2])
+    return ADDED.sub("", path_key(unquote(name)).rpartition("/")[2][-MAX_NAME_LENGTH:])
 
 
 class ImageIndex:

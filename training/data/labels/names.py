@@ -22,14 +22,14 @@ MODEL_CHOSEN = "_model-chosen"  # a folder, within a class, of photos that a mod
 # `NA`, `None` and `unknown` are not here, because they are often real classes.
 PLACEHOLDER = re.compile(r"(un|not[ -]?)label+ed|no[ -]?labels?|nan|null|n/a|<na>|#n/a|#[a-z/0]+[!?]|\?+|-+")
 STORAGE_FOLDER = re.compile(
-    r"images?|imgs?|photos|data|(mon|tues|wednes|thurs|fri|satur|sun)day|20\d\d\W?\d\d\W?\d\d"
-    r"|(.*\b)?(part|batch|chunk|shard|images?|img|data|folder|upload|session|shoot|day|patient|subject|case)\W*\d+"
+    r"(mon|tues|wednes|thurs|fri|satur|sun)day|20\d\d\W?\d\d\W?\d\d"
+    r"|(.*\b)?(part|batch|chunk|shard|images?|img|data|folder|session|shoot)\W*\d+"
 )
 
 
 def match_key(name: str) -> str:
     """Normalise a name, so that names match whatever their case, and with spaces or underscores."""
-    return unicodedata.normalize("NFC", name).casefold().replace("_", " ").strip()
+    return unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 def words(name: str) -> list[str]:

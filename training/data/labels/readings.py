@@ -58,7 +58,7 @@ def translation(one: Reading, other: Reading) -> dict[str, str] | None:
     """Map the labels of `one` to those of `other`, or return None if the two disagree.
 
     Readings that share a class name agree if no image gets two labels from them. Readings that share none, such as
-    numbers and words, agree if their classes pair off exactly.
+    numbers and words, agree if their classes pair off exactly. A column of numbers need not cover every class.
     """
     pairs = {(label, other.labels[k]) for k, label in one.labels.items() if k in other.labels}
     pairs = {(ours, theirs) for ours, theirs in pairs if ours in one.names and theirs in other.names}
@@ -66,13 +66,14 @@ def translation(one: Reading, other: Reading) -> dict[str, str] | None:
     if one.classes & other.classes:
         agree = all(ours == theirs for ours, theirs in keys)
     else:
-        agree = len(keys) == len(dict(keys)) == len(set(dict(keys).values())) == len(one.classes) == len(other.classes)
+        one_to_one = len(keys) == len(dict(keys)) == len(set(dict(keys).values())) == len(one.classes)
+        agree = one_to_one and (one.is_numbered or len(keys) == len(other.classes))
     return dict(pairs) if agree else None
 
 
 def _difference(one: Reading, other: Reading, paths: Sequence[Parts]) -> str:
     """Describe a disagreement, with an image that shows it."""
-    shared = sorted(one.labels.keys() & other.labels.keys())
+    shared = [k for k, label in one.labels.items() if label in one.names and other.labels.get(k) in other.names]
     if not (differing := [k for k in shared if match_key(one.labels[k]) != match_key(other.labels[k])]):
         return "the labels can be read in ways that give different classes"
     either = " or ".join(quoted(reading.labels[differing[0]]) for reading in (one, other))

@@ -11,13 +11,10 @@ from xml.etree import ElementTree
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".xml")
 DELIMITERS = "\t;,|"  # spreadsheets write the one of their locale
-SEVERAL = "\n"  # joins the values of a cell that has more than one
+SEVERAL = "\0"  # joins the values of a cell that has more than one; no folder's name can hold it
 MAX_COLUMNS = 2_000
-MAX_CELLS = 50_000_000
-
-
-class TableTooLarge(Exception):
-    """A table is past the limit on columns or on cells."""
+MAX_CELLS = 20_000_000
+MAX_CELL_LENGTH = 4_096  # of a file's name or a label
 
 
 class Grid(NamedTuple):
@@ -26,12 +23,13 @@ class Grid(NamedTuple):
 
 
 def read_grid(text: str) -> Grid:
-    """Read a table in whichever format its text has."""
+    """Read a table in whichever format its text has. Raise `ValueError` if it is past a limit."""
+    text = re.sub(r"\r\n?", "\n", text)
     if re.match(r"\s*<(\?xml|annotations)", text):
         return _read_cvat(text)
     if re.search(r'(?m)^[ \t]*(\[\s*)?\{\s*"', text[:2000]):
         return _read_json(text)
-    return _read_csv(re.sub(r'\A\s*"?sep=.*?(?=[\r\n])', "", text))  # without the hint that Excel takes
+    return _read_csv(re.sub(r'\A\s*"?sep=.*', "", text))  # without the hint that Excel takes
 
 
 def leaves(value: object, key: str = "") -> Iterator[tuple[str, str]]:
@@ -49,7 +47,7 @@ def leaves(value: object, key: str = "") -> Iterator[tuple[str, str]]:
 def _read_csv(text: str) -> Grid:
     import pandas as pd  # slow to import, and most sources have no table
 
-    lines = re.split(r"\r\n?|\n", re.sub(r'(?<![^\t;,|\r\n]) *(?:"[^"]*")+', "", text))  # without quoted cells
+    lines = re.sub(r'(?<![^\t;,|\n]) *(?:"[^"]*")+', "", text).split("\n")  # without quoted cells
     delimiter = max(DELIMITERS, key=lambda mark: sum(mark in line for line in lines[:50]))
     if not any(delimiter in line for line in lines[:50]):
         delimiter = " "
@@ -73,7 +71,7 @@ def _read_csv(text: str) -> Grid:
     try:
         return Grid(parse(csv.QUOTE_MINIMAL))
     except ValueError as error:  # read it again, to learn whether it names any images
-        width = 1 + max(line.count(delimiter) for line in re.split(r"\r\n?|\n", text))
+        width = 1 + max(line.count(delimiter) for line in text.split("\n"))
         _require_size(len(lines), width)
         rows = [[cell.strip('"') for cell in row] for row in parse(csv.QUOTE_NONE)]
         return Grid(rows, f"not valid CSV ({str(error).rpartition('error: ')[2].strip()})")
@@ -83,7 +81,7 @@ def _read_json(text: str) -> Grid:
     """Read a JSON object on each line, or one list of objects."""
     records: list[dict[str, list[str]]] = []
     fault = ""
-    for number, line in enumerate([text] if text.lstrip().startswith("[") else re.split(r"\r\n?|\n", text), 1):
+    for number, line in enumerate([text] if text.lstrip().startswith("[") else text.split("\n"), 1):
         try:
             found = json.loads(line) if line.lstrip().startswith(("{", "[")) else []
             for record in found if isinstance(found, list) else [found]:
@@ -111,4 +109,4 @@ def _read_cvat(text: str) -> Grid:
 
 def _require_size(rows: int, columns: int) -> None:
     if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        raise TableTooLarge(f"the table is over the limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells")
+        raise ValueError(f"the table is over the limit of {MAX_COLUMNS:,} columns or {MAX_CELLS:,} cells")

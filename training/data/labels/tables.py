@@ -3,6 +3,7 @@
 import glob
 import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -12,12 +13,11 @@ from model.text import listed, quoted
 from training.data.labels.cells import ONE_HOT, one_hot_column
 from training.data.labels.image_index import ImageIndex
 from training.data.labels.names import Parts, match_key, setting, words
-from training.data.labels.table_files import SEVERAL, Grid
+from training.data.labels.table_files import MAX_CELL_LENGTH, SEVERAL, Grid
 from training.recipe import DataSettings
 
 FILE_WORDS = frozenset({"file", "filename", "filepath", "path", "image", "img", "photo", "url"})
 LABEL_WORDS = frozenset({"label", "labels", "class", "classes", "classname", "target", "choice", "choices"})
-MAX_CELL_LENGTH = 4_096  # of a file's name or a label
 
 
 @dataclass(eq=False)
@@ -66,6 +66,7 @@ def heading_key(heading: str) -> str:
 
 
 def is_label_heading(heading: str) -> bool:
+    """Say whether a heading, such as `label`, `class_id` or `target`, declares its column to be the labels."""
     said = set(words(heading.rpartition(".")[2])) - {"id", "name", "idx", "index", "image"}
     return bool(said) and said <= LABEL_WORDS
 
@@ -77,8 +78,8 @@ def match_table(parts: Parts, grid: Grid, split: str, index: ImageIndex, setting
     if not any(counts):
         return table
     header, start = _header(grid.rows, counts.index(max(counts)), index)
-    lines = {line: row for line, row in enumerate(grid.rows[start:], start + 1) if any(row) and row != header}
-    rows = list(lines.values())
+    rows_by_line = {line: row for line, row in enumerate(grid.rows[start:], start + 1) if any(row) and row != header}
+    rows = list(rows_by_line.values())
     names = [heading_key(heading) or f"column{place}" for place, heading in enumerate(header, 1)]
     wanted = [place for place, name in enumerate(names) if name == heading_key(settings.file or "")]
     matches = {k: index.match(rows, k, parts[:-1], split) for k in wanted or _file_columns(header, rows, counts, index)}
@@ -87,30 +88,41 @@ def match_table(parts: Parts, grid: Grid, split: str, index: ImageIndex, setting
     # A column of whole paths may tell namesakes apart where one of bare names cannot.
     column = max(matches, key=lambda k: len({match[0] for match in matches[k] if len(match) == 1}))
     table.file_heading = names[column]
-    if any(
-        a and b and a[0] not in b for other in matches.values() for a, b in zip(matches[column], other, strict=True)
-    ):
+    pairs = (pair for other in matches.values() for pair in zip(matches[column], other, strict=True))
+    if any(ours and theirs and ours[0] not in theirs for ours, theirs in pairs):
         options = listed((setting("file", names[place]) for place in matches), "or")
         table.fault = table.fault or f"more than one column could name the images; add {options}"
     width = max(place for place, heading in enumerate(header, 1) if heading or place == column + 1)
-    columns: dict[int, dict[int, str]] = {place: {} for place in range(width) if header[place] and place != column}
-    for (line, row), match in zip(lines.items(), matches[column], strict=True):
-        if not table.fault and (fault := _row_fault(row, column, width, [index.paths[k] for k in match])):
+    matched = []
+    for (line, row), match in zip(rows_by_line.items(), matches[column], strict=True):
+        if not table.fault and (fault := _row_fault(row, column, width, [index.paths[k] for k in match[:2]])):
             table.fault = f"line {line}: {fault}"
         if match:
-            table.images.add(image := match[0])
-            for place, cells in columns.items():
-                if row[place] and cells.setdefault(image, row[place]) != row[place]:
-                    cells[image] = SEVERAL.join(dict.fromkeys([*cells[image].split(SEVERAL), row[place]]))
+            matched.append((match[0], row))
         elif not _is_footer(row, row[column]):
             table.missing.append((row[column], line))
-    for place, cells in columns.items():
-        if table.columns.setdefault(names[place], cells) != cells:
-            table.fault = table.fault or f"two columns are named {quoted(header[place])}"
-    flags = {header[place]: cells for place, cells in columns.items() if not is_label_heading(header[place])}
+    _fill_columns(
+        table, {place: heading for place, heading in enumerate(header) if heading and place != column}, matched
+    )
+    return table
+
+
+def _fill_columns(table: Table, headings: dict[int, str], matched: Sequence[tuple[int, list[str]]]) -> None:
+    """Store the rows' cells by image. An image with several rows gets the values of them all."""
+    table.images = {image for image, _ in matched}
+    for place, heading in headings.items():
+        values = defaultdict(list)
+        for image, row in matched:
+            if row[place]:
+                values[image].append(row[place])
+        cells = {image: SEVERAL.join(dict.fromkeys(found)) for image, found in values.items()}
+        if table.columns.setdefault(heading_key(heading), cells) != cells:
+            table.fault = table.fault or f"two columns are named {quoted(heading)}"
+    flags = {
+        heading: table.columns[heading_key(heading)] for heading in headings.values() if not is_label_heading(heading)
+    }
     if one_hot := one_hot_column(flags, table.images):
         table.columns[ONE_HOT] = one_hot
-    return table
 
 
 def _header(rows: Sequence[list[str]], column: int, index: ImageIndex) -> tuple[list[str], int]:
@@ -123,7 +135,7 @@ def _header(rows: Sequence[list[str]], column: int, index: ImageIndex) -> tuple[
         if any(row) and sum(map(bool, row[1:])) >= max(min(1, filled), filled - 1) and not any(map(SUFFIX.search, row))
     ]
     if not above:
-        width = max(place for row in rows[first : first + 1] for place, cell in enumerate(row, 1) if cell)
+        width = max(place for place, cell in enumerate(rows[first], 1) if cell)
         return [f"column{place}" if place <= width else "" for place in range(1, len(rows[0]) + 1)], 0
     plain = [k for k in above if any(_is_file_heading(cell) or is_label_heading(cell) for cell in rows[k])]
     place = plain[-1] if plain else above[0]
@@ -169,4 +181,5 @@ def _row_fault(row: list[str], column: int, width: int, paths: Sequence[Parts]) 
 
 
 def _is_footer(row: list[str], file: str) -> bool:
+    """Say whether a row that names no image is a total or a remark, and not that of a missing file."""
     return bool(file) and not SUFFIX.search(file) and (sum(map(bool, row)) == 1 or file.lower() == "total")
