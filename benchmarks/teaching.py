@@ -25,7 +25,7 @@ from benchmarks.measure import Row
 from benchmarks.scaling import COMMAND
 from howsure.teach.folder.listing import PILE
 from howsure.teach.learner import LearningEngine
-from howsure.teach.methods import Method
+from howsure.teach.methods import Classification
 from howsure.teach.pile import rank_pile
 from howsure.teach.questions import SCREENFUL, question_to_confirm, question_to_label
 from model.performance import held_out_accuracies
@@ -77,7 +77,7 @@ class SimulatedPerson:
     A third of the photos are kept out of the folder, to tell the true accuracy.
     """
 
-    def __init__(self, manifest: Manifest, method: Method, seed: int, start: int, pile: int | None = None) -> None:
+    def __init__(self, manifest: Manifest, method: Classification, seed: int, start: int, pile: int | None = None) -> None:
         """Begin with `start` labels a class, and with all the other photos or `pile` of them waiting."""
         rows = manifest.of("train")
         rows = [rows[number] for number in np.random.default_rng(seed).permutation(len(rows))]
@@ -125,9 +125,9 @@ class SimulatedPerson:
         return float(measure([row.label for row in self.test], names))
 
 
-def _embedded(name: str) -> tuple[Manifest, Method]:
+def _embedded(name: str) -> tuple[Manifest, Classification]:
     """Load all the photos of a small set, and embed those that the cache does not have."""
-    method = Method(pretrained_recipe(), LearningEngine(CPU), CPU, Progress())
+    method = Classification(pretrained_recipe(), LearningEngine(CPU), CPU, Progress())
     manifest = load_training_set(str(real_data() / "few" / name), None, method.recipe, Progress(), for_audit)
     method.embed([(row.file, row.digest) for row in manifest.of("train")])
     return manifest, method
@@ -271,7 +271,7 @@ def _make_up(folder: Path, numbers: range) -> None:
         Image.frombytes("RGB", (32, 32), generator.bytes(32 * 32 * 3)).save(home / f"{number}.png", compress_level=0)
 
 
-def _fill_cache(folder: Path, manifest: Manifest, method: Method) -> None:
+def _fill_cache(folder: Path, manifest: Manifest, method: Classification) -> None:
     """Cache an embedding for each picture, drawn from a normal distribution with a real class's mean and deviation."""
     files = list_files(str(folder))
     generator = torch.Generator().manual_seed(0)

@@ -13,9 +13,9 @@ from starlette.exceptions import HTTPException
 from howsure.engine import Engine
 from howsure.teach.examiner import Examiner
 from howsure.teach.folder.layout import training_manifest
-from howsure.teach.folder.listing import PILE, Listing, Stamp
+from howsure.teach.folder.listing import PILE, Listing
 from howsure.teach.folder.store import Store
-from howsure.teach.methods import Method
+from howsure.teach.methods import Classification, Inspection, Method
 from howsure.teach.pile import Ranking, rank_pile
 from model.bundle.schema import Metadata
 from model.bundle.storage import Bundle
@@ -24,6 +24,8 @@ from model.errors import UserError
 from training.bundling import build_bundle
 from training.data.audit import Audit
 from training.data.manifest import Row
+from training.progress import Progress
+from training.recipe import InspectionRecipe, PretrainedRecipe
 
 PAUSE_SECONDS = 1  # between two looks at the folder, and between two rankings while photos are being embedded
 BACKGROUND_SHARE = 0.1  # of the time, at most, goes to each of those in a large folder
@@ -33,7 +35,7 @@ SAVE_SECONDS = 60  # for the last change to be learnt
 class Fitted(NamedTuple):
     """The model that came of the labelled photos at one moment, if one did."""
 
-    labelled: dict[str, Stamp] | None
+    learnt: object  # the listing's `to_learn`, or None if it must be fitted again
     bundle: Bundle | None = None
     audit: Audit | None = None
     rows: Sequence[Row] = ()  # the photos that could be learnt from
@@ -44,10 +46,9 @@ class Fitted(NamedTuple):
 class LearningEngine(Engine):
     """An engine that refuses to answer while there is no model."""
 
-    no_model = "There is no model yet. It comes once the Teach tab has looked at photos of two classes."
-
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, needs: str = "photos of two classes") -> None:
         super().__init__(None)
+        self.no_model = f"There is no model yet. It comes once the Teach tab has looked at {needs}."
         self.device = device
         self.ready = False
 
@@ -65,15 +66,27 @@ class LearningEngine(Engine):
 class Learner:
     """One thread writes its attributes, each by replacing it or an item of it, and any thread may read them."""
 
-    method: Method  # given before the first step, once the backbone has been loaded
+    method: Method  # there once the backbone has been loaded
 
-    def __init__(self, store: Store, engine: LearningEngine) -> None:
+    def __init__(self, store: Store, engine: LearningEngine, recipe: PretrainedRecipe) -> None:
         self.store = store
+        self.recipe = recipe
         self.engine = engine
         self.examiner = Examiner(store.root)
         self.fitted = Fitted(None)
         self.ranking = Ranking()
         self._rank_at = 0.0
+
+    def load_backbone(self, progress: Progress) -> None:
+        recipe, engine = self.recipe, self.engine
+        if isinstance(recipe, InspectionRecipe):
+            self.method = Inspection(recipe, engine, engine.device, progress)
+        else:
+            self.method = Classification(recipe, engine, engine.device, progress)
+
+    def normal_class(self, listing: Listing) -> str | None:
+        """Return the class of good parts, which `data.normal` names if it is set."""
+        return getattr(self.recipe.data, "normal", None) or listing.normal_class
 
     def start(self, stop: threading.Event) -> list[threading.Thread]:
         threads = [threading.Thread(target=work, args=[stop], daemon=True) for work in (self._watch, self._learn)]
@@ -85,7 +98,7 @@ class Learner:
         """Wait until the folder has been learnt as it is now, and return that model."""
         self.store.look()
         deadline = time.monotonic() + SAVE_SECONDS
-        while (fitted := self.fitted).labelled != self.store.listing.labelled:
+        while (fitted := self.fitted).learnt != self.store.listing.to_learn:
             if time.monotonic() > deadline:
                 raise UserError("It is still learning the latest photos. Save when it has finished.")
             time.sleep(0.05)
@@ -109,7 +122,7 @@ class Learner:
                     continue
             except Exception as error:  # or the page would say "learning" for ever
                 traceback.print_exc(file=sys.stderr)
-                self._publish(Fitted(self.store.listing.labelled, fault=f"learning failed ({error})"))
+                self._publish(Fitted(self.store.listing.to_learn, fault=f"learning failed ({error})"))
             if not stop.is_set():
                 self.store.changed.wait()
 
@@ -119,7 +132,7 @@ class Learner:
         self.examiner.take_up(listing)
         queue = self.examiner.queue
         has_all_labelled = not queue or queue[0][0] not in listing.labelled
-        if has_all_labelled and self.fitted.labelled != listing.labelled:
+        if has_all_labelled and self.fitted.learnt != listing.to_learn:
             self._refit(listing)
             self._rank(listing)
         elif not queue or time.monotonic() > self._rank_at:
@@ -134,13 +147,13 @@ class Learner:
             manifest = training_manifest(self.store.root, listing, self.method.recipe)
             self.method.embed([(row.file, row.digest) for row in manifest.readable("train")])
             is_overtaken = self.store.listing is not listing  # some files may have moved while they were read
-            fit = self.method.fit(manifest)
+            fit = self.method.fit(manifest, self.normal_class(listing))
             bundle, audit = build_bundle(fit, self.method.recipe.answers) if fit else (None, None)
-            self._publish(Fitted(None if is_overtaken else listing.labelled, bundle, audit, manifest.rows))
+            self._publish(Fitted(None if is_overtaken else listing.to_learn, bundle, audit, manifest.rows))
         except UserError as error:
             self.store.look()
             if self.store.listing.labelled == listing.labelled:  # or it only met the folder in the middle of a change
-                self._publish(Fitted(listing.labelled, fault=str(error)))
+                self._publish(Fitted(listing.to_learn, fault=str(error)))
 
     def _publish(self, fitted: Fitted) -> None:
         if bundle := fitted.bundle:

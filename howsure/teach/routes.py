@@ -148,6 +148,10 @@ def teach_routes(learner: Learner, saves: Saves) -> APIRouter:
         store.approve(action, photos)
         return {"note": note}
 
+    @routes.post("/normal")
+    def normal(change: Change) -> None:
+        store.name_normal(change.home)
+
     @routes.post("/mark")
     def mark(action: Action) -> None:
         store.mark_model_chosen(action, Snapshot(learner, saves, TabState(tags={})).unmarked)

@@ -5,10 +5,10 @@ from contextlib import closing
 from pathlib import Path
 
 from howsure.teach.folder.layout import OTHERWISE, class_entries
-from howsure.teach.folder.store import OWN, Store
+from howsure.teach.folder.listing import OWN
+from howsure.teach.folder.store import Store
 from howsure.teach.gate import Gate, is_loopback
 from howsure.teach.learner import Learner, LearningEngine
-from howsure.teach.methods import Method
 from howsure.teach.routes import teach_routes
 from howsure.teach.saves import Saves
 from howsure.teach.views import render
@@ -19,21 +19,26 @@ from model.cpu.allocator import reuse_small_blocks
 from model.device import pick_device
 from model.errors import UserError
 from model.images.finding import is_clutter
+from model.text import quoted
+from training.inspection.train_memory import MIN_GOOD_PHOTOS
 from training.console import ConsoleProgress
 from training.data.scan import tables_naming_images
 from training.out_folder import require_folder
 from training.overrides import Overrides
-from training.recipe import PretrainedRecipe, pretrained_recipe
+from training.recipe import PretrainedRecipe, load_recipe
 
 STOP_SECONDS = 1
+NEEDS = {"pretrained": "photos of two classes", "inspection": f"{MIN_GOOD_PHOTOS} photos of good parts"}  # for a model
 
 
-def teach(folder: Path, out: Path | None, settings: ServerSettings, changes: Overrides) -> None:
+def teach(folder: Path, out: Path | None, settings: ServerSettings, changes: Overrides, recipe_name: str) -> None:
     """Serve the page for teaching a folder, until the process is told to stop."""
     if not settings.password and not is_loopback(settings.host):
         raise UserError(f"teach writes to your disk, so on {settings.host} it needs a password; set HOWSURE_PASSWORD")
     root = folder.resolve()
-    recipe = pretrained_recipe(changes)
+    recipe = load_recipe(recipe_name, changes) if recipe_name in NEEDS else None
+    if not isinstance(recipe, PretrainedRecipe):
+        raise UserError(f"teach takes --recipe pretrained or --recipe inspection, and not {quoted(recipe_name)}")
     device = pick_device(settings.device)
     out = (out or Path("runs", root.name)).resolve()
     _check(root, out, recipe)
@@ -48,9 +53,9 @@ def teach(folder: Path, out: Path | None, settings: ServerSettings, changes: Ove
         class_entries(root, store.listing, recipe)
     reuse_small_blocks()
     root.mkdir(parents=True, exist_ok=True)
-    with closing(LearningEngine(device)) as engine:
-        learner = Learner(store, engine)
-        values = page_values(settings, None)
+    with closing(LearningEngine(device, NEEDS[recipe_name])) as engine:
+        learner = Learner(store, engine, recipe)
+        values = page_values(settings, None) | {"inspects": recipe_name == "inspection"}
         site = Site(
             tabs={"teach": "Teach"} | TABS,
             part=lambda name: render("teach_page.html", part=name, **values),
@@ -59,7 +64,7 @@ def teach(folder: Path, out: Path | None, settings: ServerSettings, changes: Ove
             gate=lambda behind: Gate(behind, bool(settings.password)),
         )
         with served(engine, settings, site):  # photos can be added and labelled while the backbone is fetched
-            learner.method = Method(recipe, engine, device, ConsoleProgress())
+            learner.load_backbone(ConsoleProgress())
             stop = stop_signal()
             threads = learner.start(stop)
             wait_for(stop)

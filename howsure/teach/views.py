@@ -26,13 +26,15 @@ from model.bundle.schema import MIN_SUBJECTS
 from model.performance import cautions, held_out_accuracies
 from model.text import quoted
 from training.data.audit import Audit
+from training.inspection.train_memory import MIN_GOOD_PHOTOS
+from training.recipe import InspectionRecipe
 from training.training_summary import next_step
 
 HERE = Path(__file__).parent
 TEMPLATES = environment(HERE / "templates", HERE / "scripts", *rendering.FOLDERS)
 TEMPLATES.filters |= {"encoded": encoded, "home": home_of, "for_shell": lambda path: shlex.quote(str(path))}
 TEMPLATES.filters |= {"quoted": quoted}
-TEMPLATES.globals |= {"PILE": PILE, "REMOVED": REMOVED, "MIN_SUBJECTS": MIN_SUBJECTS}
+TEMPLATES.globals |= {"PILE": PILE, "REMOVED": REMOVED, "MIN_SUBJECTS": MIN_SUBJECTS, "MIN_GOOD_PHOTOS": MIN_GOOD_PHOTOS}
 TEMPLATES.globals |= {"next_step": next_step, "cautions": cautions, "held_out_accuracies": held_out_accuracies}
 NUMBER_KEYS = 9
 Name = Annotated[str, AfterValidator(decoded)]
@@ -96,9 +98,11 @@ class Snapshot:
         self.examined = learner.examiner.examined.copy()
         self.queued = len(learner.examiner.queue)
         self.no_model = learner.engine.no_model
+        self.inspects = isinstance(learner.recipe, InspectionRecipe)
+        self.normal = learner.normal_class(self.listing) if self.inspects else None
         self.pile = self.listing.photos[PILE]
         self.skipped = set(tab.skipped)
-        self.learning = self.fitted.labelled != self.listing.labelled
+        self.learning = self.fitted.learnt != self.listing.to_learn
         self.metadata = self.fitted.bundle.metadata if self.fitted.bundle else None
         self.view = tab.view or ("label" if self.pile and not self.listing.classes else "classes")
         # A question is never taken away from the person who is judging it, even if its photos have gone.

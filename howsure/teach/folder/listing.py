@@ -12,7 +12,8 @@ from model.images.file_formats import SUFFIX
 from model.images.finding import Found, find_images, holds_image, is_clutter
 from training.data.labels.names import MODEL_CHOSEN, WAITING, match_key
 
-PILE = "_unlabelled"
+PILE, OWN = "_unlabelled", ".howsure"
+NORMAL = f"{OWN}/normal"  # holds the name of the class of good parts, for inspection
 
 
 class Stamp(NamedTuple):
@@ -46,10 +47,11 @@ def is_model_chosen(path: str) -> bool:
 class Listing:
     classes: list[str]  # folders, with photos or without
     found: dict[str, Stamp | str]  # each photo, or why something was passed over
+    normal: str = ""  # the class that a person has named as the good parts
 
     @classmethod
     def of(cls, root: Path) -> Self:
-        return cls(_class_folders(root), dict(_list_photos(root, root)))
+        return cls(_class_folders(root), dict(_list_photos(root, root)), _named_normal(root))
 
     def refreshed(self, root: Path, paths: Sequence[str]) -> "Listing":
         """Return a listing in which only these files and folders have been looked at again."""
@@ -62,7 +64,7 @@ class Listing:
             # Where the disk ignores case or accents, a class is still found under the spelling that it had before.
             if home_of(f"{path}/") in (PILE, *classes) or ("/" not in path and os.path.isfile(root / path)):
                 found.update(_list_photos(root, root / path))
-        return Listing(classes, found)
+        return Listing(classes, found, _named_normal(root))
 
     @cached_property
     def photos(self) -> dict[str, dict[str, Stamp]]:
@@ -76,6 +78,15 @@ class Listing:
     @cached_property
     def labelled(self) -> dict[str, Stamp]:
         return {path: stamp for name in self.classes for path, stamp in self.photos[name].items()}
+
+    @property
+    def to_learn(self) -> object:
+        """Return all that decides the model, to tell whether it must be fitted again."""
+        return self.labelled, self.normal_class
+
+    @property
+    def normal_class(self) -> str | None:
+        return self.classes[0] if len(self.classes) == 1 else self.folder_for(self.normal)
 
     @cached_property
     def model_chosen_count(self) -> int:
@@ -110,6 +121,13 @@ def _class_folders(root: Path) -> list[str]:
     except OSError:
         return []
     return sorted((name for name in names if not is_clutter(name) and name.lower() not in WAITING), key=match_key)
+
+
+def _named_normal(root: Path) -> str:
+    try:
+        return os.fsdecode((root / NORMAL).read_bytes())
+    except OSError:
+        return ""
 
 
 def _list_photos(root: Path, place: Path) -> Iterator[tuple[str, Stamp | str]]:

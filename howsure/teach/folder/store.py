@@ -13,14 +13,13 @@ from pathlib import Path
 from filelock import FileLock
 
 from howsure.teach.folder.journal import Journal, Step
-from howsure.teach.folder.listing import PILE, Listing, home_of
+from howsure.teach.folder.listing import NORMAL, OWN, PILE, Listing, home_of
 from howsure.teach.folder.names import class_name, inner_folders, photo_name
 from model.atomic import move, numbered, write_atomically
 from model.errors import UserError
 from model.images.finding import is_clutter
 from training.data.labels.names import match_key
 
-OWN = ".howsure"
 REMOVED, JOURNAL, LOCK, ARRIVING = (f"{OWN}/{name}" for name in ("removed", "journal.jsonl", "lock", "arriving"))
 GONE = "That has been moved or renamed in the meantime, so nothing was changed."
 WINDOWS_DENIED, WINDOWS_IN_USE = 5, 32  # the first is also what renaming a folder with an open file in it gives
@@ -99,6 +98,11 @@ class Store:
     def remove_class(self, action: str, name: str) -> None:
         with self._changing(name):
             self._take(Step(action, "drop", name, self._in_bin(name)))
+
+    def name_normal(self, name: str) -> None:
+        """Note which class holds the good parts. This is a setting, and so no step in the journal."""
+        with self._changing(name):
+            write_atomically(self._inside(NORMAL), os.fsencode(name))
 
     def add(
         self, action: str, label: str, given: str, content: bytes, make: bool = False, correction: bool = False

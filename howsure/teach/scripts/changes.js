@@ -108,6 +108,7 @@ Object.assign(ACTIONS, {
   drop: () => attempt(() => leaveClass("drop")),
   "to-pile": ({ dataset: { home } }) => attempt(() => leaveClass("merge", { home })),
   mark: () => attempt(async () => void (await change("mark"))),
+  normal: ({ dataset: { home } }) => attempt(async () => void (await call("page/teach/normal", asJson({ home })))),
   async save() {
     if ($("#standing").ariaBusy) return;
     $("#standing").ariaBusy = true;

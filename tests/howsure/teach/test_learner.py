@@ -13,7 +13,6 @@ from starlette.exceptions import HTTPException
 from howsure.teach.folder.listing import PILE
 from howsure.teach.folder.store import Store
 from howsure.teach.learner import Learner, LearningEngine
-from howsure.teach.methods import Method
 from howsure.teach.pile import spread_out
 from howsure.teach.saves import SOURCE_FILE, Saves
 from howsure.teach.views import Snapshot, TabState
@@ -29,9 +28,9 @@ from training.progress import Progress
 def learnt(tiny_backbone):
     """A learner that has caught up with a folder."""
 
-    def of(folder, *settings):
-        learner = Learner(Store(folder), engine)
-        learner.method = Method(recipe_with("pretrained", *tiny_backbone, *settings), engine, engine.device, Progress())
+    def of(folder, *settings, recipe="pretrained"):
+        learner = Learner(Store(folder), engine, recipe_with(recipe, *tiny_backbone, *settings))
+        learner.load_backbone(Progress())
         return caught_up(learner)
 
     with closing(LearningEngine(torch.device("cpu"))) as engine:
@@ -138,6 +137,7 @@ def test_another_layout_is_refused_with_what_to_do(howsure, tiny_backbone, tmp_p
     ("words", "cause"),
     [
         (["--host", "0.0.0.0"], "needs a password"),
+        (["--recipe", "quick"], "pretrained or --recipe inspection"),
         (["--out", "data/runs"], "among the classes"),
         (as_options(['data.groups.all=["a"]']), "from its folder"),
     ],
@@ -227,7 +227,25 @@ def test_a_folder_of_0_5_0_keeps_its_history_and_is_not_measured_on_what_the_mod
     assert (root / PILE / "0.png").exists() and len(learner.store.listing.photos["red"]) == 4
 
 
-def test_all_work_on_the_device_takes_its_turn_on_the_engines_thread(learnt, tmp_path, monkeypatch):
+def test_inspection_learns_from_bursts_of_one_class_and_asks_which_is_good_when_there_are_two(learnt, tmp_path):
+    root = tmp_path / "data"
+    for number in range(4):
+        class_folders(root / "fine", {f"burst-{number}": 2}, 10 * number)
+    learner = learnt(with_pile(root, 12), recipe="inspection")
+    html = html_of(snapshot(learner, tags={"standing": "", "work": ""}, view="label"))
+    assert learner.engine.metadata.classes == ["fine"] and "At most 20%" in html and "15 more good parts" in html
+    assert len(learner.ranking.suggestions) == 12
+    class_folders(root, {"fine": 0, "dent": 3})
+    assert "Which class holds the good parts?" in html_of(snapshot(caught_up(learner), tags={"standing": ""}))
+    assert not learner.engine.ready
+    learner.store.name_normal("fine")
+    for ready in (caught_up(learner), learnt(root, recipe="inspection")):
+        metadata = ready.fitted.bundle.metadata
+        assert (metadata.classes, metadata.calibration.inspection.normal) == (["dent", "fine"], 1)
+
+
+@pytest.mark.parametrize("recipe", ["pretrained", "inspection"])
+def test_all_work_on_the_device_takes_its_turn_on_the_engines_thread(learnt, tmp_path, monkeypatch, recipe):
     threads, start = set(), Runner.__init__
 
     def noting_the_thread(*arguments, **options):
@@ -236,7 +254,9 @@ def test_all_work_on_the_device_takes_its_turn_on_the_engines_thread(learnt, tmp
 
     monkeypatch.setenv("HOWSURE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(Runner, "__init__", noting_the_thread)
-    assert learnt(with_pile(class_folders(tmp_path / "data", {"red": 2, "green": 2}), 2)).fitted.bundle
+    root = class_folders(tmp_path / "data", {"red": 3, "green": 3 if recipe == "pretrained" else 0})
+    Store(root).name_normal("red")
+    assert learnt(with_pile(root, 2), recipe=recipe).fitted.bundle
     assert threads == {"network_0"}
 
 
