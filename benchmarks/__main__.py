@@ -26,6 +26,8 @@ BENCHMARKS = {
     "label": teaching.labelling,
     "pile": teaching.large_folder,
     "order": teaching.order,
+    "habits": teaching.honest_accuracy,
+    "sorting": teaching.sorting,
 }
 
 

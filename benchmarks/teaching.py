@@ -77,7 +77,9 @@ class SimulatedPerson:
     A third of the photos are kept out of the folder, to tell the true accuracy.
     """
 
-    def __init__(self, manifest: Manifest, method: Classification, seed: int, start: int, pile: int | None = None) -> None:
+    def __init__(
+        self, manifest: Manifest, method: Classification, seed: int, start: int, pile: int | None = None
+    ) -> None:
         """Begin with `start` labels a class, and with all the other photos or `pile` of them waiting."""
         rows = manifest.of("train")
         rows = [rows[number] for number in np.random.default_rng(seed).permutation(len(rows))]

@@ -70,6 +70,9 @@ def teach(
     out: Annotated[
         Path | None, Option(metavar="DIR", callback=_at_home, help="For saved models. The default is in runs/.")
     ] = None,
+    recipe: Annotated[
+        str, Option(metavar="NAME", help="pretrained to tell classes apart, or inspection to learn from good parts.")
+    ] = "pretrained",
     device: Device = None,
     host: Host = None,
     port: Port = None,
@@ -81,7 +84,7 @@ def teach(
     from howsure.teach import server
     from training.overrides import parse_overrides
 
-    server.teach(folder, out, settings, parse_overrides(overrides))
+    server.teach(folder, out, settings, parse_overrides(overrides), recipe)
 
 
 @commands.command()

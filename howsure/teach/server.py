@@ -20,9 +20,9 @@ from model.device import pick_device
 from model.errors import UserError
 from model.images.finding import is_clutter
 from model.text import quoted
-from training.inspection.train_memory import MIN_GOOD_PHOTOS
 from training.console import ConsoleProgress
 from training.data.scan import tables_naming_images
+from training.inspection.train_memory import MIN_GOOD_PHOTOS
 from training.out_folder import require_folder
 from training.overrides import Overrides
 from training.recipe import PretrainedRecipe, load_recipe

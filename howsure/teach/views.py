@@ -34,7 +34,12 @@ HERE = Path(__file__).parent
 TEMPLATES = environment(HERE / "templates", HERE / "scripts", *rendering.FOLDERS)
 TEMPLATES.filters |= {"encoded": encoded, "home": home_of, "for_shell": lambda path: shlex.quote(str(path))}
 TEMPLATES.filters |= {"quoted": quoted}
-TEMPLATES.globals |= {"PILE": PILE, "REMOVED": REMOVED, "MIN_SUBJECTS": MIN_SUBJECTS, "MIN_GOOD_PHOTOS": MIN_GOOD_PHOTOS}
+TEMPLATES.globals |= {
+    "PILE": PILE,
+    "REMOVED": REMOVED,
+    "MIN_SUBJECTS": MIN_SUBJECTS,
+    "MIN_GOOD_PHOTOS": MIN_GOOD_PHOTOS,
+}
 TEMPLATES.globals |= {"next_step": next_step, "cautions": cautions, "held_out_accuracies": held_out_accuracies}
 NUMBER_KEYS = 9
 Name = Annotated[str, AfterValidator(decoded)]
