@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from model.bundle.schema import MIN_SUBJECTS, HeldOut, Metadata, SplitAccuracy
+from model.bundle.schema import MIN_SUBJECTS, HeldOut, InspectionResults, Metadata, SplitAccuracy
 from model.text import counted, listed, quoted, share
 from model.uncertainty import Estimate, mean_of
 
 SUBJECT = "A subject is one thing or scene, however many photos show it."
+UNUSED = "These were not used for training or tuning."
 UNEVEN = 1.5  # classes are uneven where the largest has this many times the photos of the smallest
 MAX_RECALLS = 8
 
@@ -33,9 +34,11 @@ def is_guessing(held_out: HeldOut) -> bool:
 
 def measures(metadata: Metadata) -> list[Measure]:
     """List what was measured about a model, beginning with the accuracy to believe."""
+    if metadata.calibration.inspection:
+        return _of_inspection(metadata)
     held_out = metadata.held_out
     basis = counted(held_out.count, f"{held_out.kind} photo")
-    found = _of_split(metadata.test, "test", "These were not used for training or tuning.", metadata.classes)
+    found = _of_split(metadata.test, "test", UNUSED, metadata.classes)
     found += held_out_accuracies(metadata)
     found += _of_split(metadata.val, "validation", "These did not train, but may have calibrated.", metadata.classes)
     same = held_out.same_subjects
@@ -48,6 +51,37 @@ def measures(metadata: Metadata) -> list[Measure]:
             answers = counted(round(held_out.confident.value * held_out.count), "confident answer")
             found.append(Measure("Confident answers that are wrong", held_out.confident_wrong, answers))
     return found
+
+
+def inspection_measures(results: InspectionResults, kind: str, meaning: str) -> list[Measure]:
+    """List an inspection's false alarms, missed faults and AUROC. `kind` says which photos those are, as in "test"."""
+
+    def photos(count: int, which: str) -> str:
+        return counted(count, " ".join(filter(None, [kind, "photo"]))) + which if count else ""
+
+    good = photos(results.good, " of good parts")
+    faulty = photos(results.faulty, " of faulty parts")
+    both = photos(results.good + results.faulty, "") if results.auroc else ""
+    return [
+        Measure("False alarms", results.false_alarms, good, f"This is the share of good parts that fail. {meaning}"),
+        Measure("Missed faults", results.missed_faults, faulty, "This is the share of faulty parts that pass."),
+        Measure("AUROC", results.auroc, both, "This is how often a faulty part looks more unusual than a good one."),
+    ]
+
+
+def _of_inspection(metadata: Metadata) -> list[Measure]:
+    """List an inspection model's measures. The user's own splits come first, and the held-out photos fill any gap."""
+    held_out = metadata.held_out
+    sources = [(metadata.test, "test", UNUSED), (metadata.val, "validation", UNUSED)]
+    found: dict[str, Measure] = {}
+    for record, kind, meaning in [*sources, (held_out, held_out.kind, "These photos also set the threshold.")]:
+        for measure in inspection_measures(record.inspection, kind, meaning) if record and record.inspection else []:
+            if measure.name not in found or not found[measure.name].estimate:
+                found[measure.name] = measure
+    if len(metadata.classes) == 1:
+        return list(found.values())
+    naming = _of_split(metadata.test, "test", UNUSED, metadata.classes) + held_out_accuracies(metadata)
+    return [*found.values(), *naming]
 
 
 def held_out_accuracies(metadata: Metadata) -> list[Measure]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from model.bundle.storage import Bundle
 from model.networks.inspection import InspectionSpec
 from model.prediction import judge
 from model.scorer import Scores
+from training.calibration.accuracy import accuracy_of
 from training.calibration.calibrate import calibrate
-from training.calibration.held_out import held_out_record
+from training.calibration.held_out import held_out_record, measured_classes
 from training.calibration.none_of_these import Outliers
-from training.calibration.out_of_sample import MIN_SUBJECTS, measurable
+from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.audit import Audit, audit
 from training.data.manifest import Row, counted_once, distinct, labels_of, subjects_of
 from training.data.training_set import by_class_number
@@ -34,8 +36,7 @@ def build_bundle(fit: FitResult, settings: CalibrationSettings) -> tuple[Bundle,
     held_out = fit.held_out.fair_sample()
     counts = subject_counts(fit.offered, classes)
     record = held_out_record(held_out.out_of_sample(classes), counts, calibration)
-    is_measured = dict(zip(classes, measurable(counts).tolist(), strict=True))
-    measured = held_out.only(row for row in held_out.rows if is_measured[row.label])
+    measured = held_out.of_classes(set(compress(classes, measured_classes(counts, calibration))))
     pictures = Counter(row.label for row in counted_once(fit.trained) if row.split != "unrelated")
     metadata = Metadata(
         architecture=fit.architecture,
@@ -43,8 +44,8 @@ def build_bundle(fit: FitResult, settings: CalibrationSettings) -> tuple[Bundle,
         preprocessing=fit.preprocessing,
         calibration=calibration,
         held_out=record.model_copy(update={"out_of_fold": fit.out_of_fold, "same_subjects": fit.same_subjects}),
-        val=_split_accuracy(val, classes),
-        test=_split_accuracy(fit.score(counted_once(fit.manifest.of("test"))), classes),
+        val=_split_accuracy(val, classes, calibration),
+        test=_split_accuracy(fit.score(counted_once(fit.manifest.of("test"))), classes, calibration),
         class_images=[pictures[name] for name in classes],
         one_scene=fit.manifest.one_scene,
         drift=measured.drift_reference(classes, calibration),
@@ -88,19 +89,10 @@ def _audit_fit(fit: FitResult, val: Scored, calibration: Calibration) -> Audit:
     return audit(manifest, [row for part in parts for row in part.rows], judgement, fit.offered)
 
 
-def _split_accuracy(scored: Scored, classes: Sequence[str]) -> SplitAccuracy | None:
+def _split_accuracy(scored: Scored, classes: Sequence[str], calibration: Calibration) -> SplitAccuracy | None:
     """Measure the model on a split that the user set apart, if there is one."""
-    sample = scored.fair_sample().out_of_sample(classes)
-    if not len(sample.labels):
-        return None
-    return SplitAccuracy(
-        top1=sample.top1(),
-        balanced=sample.balanced(),
-        recalls=sample.recalls(),
-        images=len(sample.labels),
-        class_images=sample.labels.bincount(minlength=len(classes)).tolist(),
-        subjects=len(sample.subjects.unique()),
-    )
+    sample = scored.fair_sample()
+    return accuracy_of(sample.out_of_sample(classes), calibration) if sample.rows else None
 
 
 def _cross_validation(scored: Scored, classes: Sequence[str]) -> CrossValidation:

@@ -1,6 +1,6 @@
 """What every recipe hands on to calibration: a fitted network, and its out-of-sample scores."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -41,9 +41,17 @@ class Scored(NamedTuple):
         """Keep the rows that may measure a model."""
         return self.only(fair_sample(self.rows))
 
+    def of_classes(self, classes: Collection[str]) -> "Scored":
+        """Keep the rows that have one of these labels."""
+        return self.only(row for row in self.rows if row.label in classes)
+
+    def label_names(self, classes: Sequence[str]) -> list[str]:
+        """List the model's classes, and then any other labels, which are faults that it was never taught."""
+        return [*classes, *sorted({row.label for row in self.rows} - set(classes))]
+
     def out_of_sample(self, classes: Sequence[str]) -> OutOfSample:
         """Reduce the rows to the labels and subjects that calibration and the metrics need."""
-        return OutOfSample(self.scores, labels_of(self.rows, classes), subjects_of(self.rows))
+        return OutOfSample(self.scores, labels_of(self.rows, self.label_names(classes)), subjects_of(self.rows))
 
     def observations(self, classes: Sequence[str], calibration: Calibration) -> list[Observation]:
         """Reduce the rows to what the test for drift needs."""

@@ -5,7 +5,6 @@ import numpy as np
 from model.bundle.schema import Metadata
 from model.networks.test_time_augmentation import VIEW_NAMES
 from model.performance import SUBJECT, Measure, cautions, measures
-from model.performance import is_guessing as is_guessing
 from model.text import counted, listed, printable, quoted, share
 from training.data.audit import Audit
 
@@ -36,6 +35,12 @@ def _table(results: list[Measure], views: str) -> list[str]:
 
 def next_step(metadata: Metadata, audit: Audit) -> str:
     """Say what would help the model most."""
+    if mark := metadata.calibration.inspection:
+        if mark.subjects_lacking:
+            return f"Add photos of {counted(mark.subjects_lacking, 'more good part')}, each a different one."
+        if not any(measure.estimate for measure in measures(metadata) if measure.name == "Missed faults"):
+            return "Try the model on faulty parts, since nothing shows yet how many it would miss."
+        return "Try the model on parts from another day, and look at its maps with `howsure predict --maps`."
     classes = metadata.classes
     sizes = sorted(zip(metadata.held_out.subjects, audit.sizes, map(quoted, classes), strict=True))
     few = [(subjects, photos, name) for subjects, photos, name in sizes if subjects < TRUSTED_SUBJECTS]

@@ -11,9 +11,10 @@ from howsure.reports.markup import REPORT_FILE, TEMPLATES
 from model.atomic import replacing, write_atomically
 from model.bundle.schema import Metadata
 from model.prediction import Judgement, Verdict, judge
+from training.calibration.accuracy import correct_answers
 from training.data.manifest import EXPLANATIONS
 from training.evaluation.evaluate import Evaluation, write_summary
-from training.evaluation.summary import MAY_HAVE_SEEN, Summary
+from training.evaluation.summary import MAY_HAVE_SEEN, InspectionSummary, Summary
 
 SHOWN = 24  # pictures of mistakes, and as many of unfamiliar photos
 PREDICTIONS_FILE = "predictions.csv"
@@ -25,6 +26,7 @@ class Example(NamedTuple):
     file: str
     label: str
     answer: str
+    verdict: Verdict
     probability: float
     none_of_these: float
 
@@ -40,10 +42,14 @@ def write_evaluation(evaluation: Evaluation, metadata: Metadata, folder: Path) -
 
 
 def _page(evaluation: Evaluation, metadata: Metadata, judgement: Judgement) -> str:
-    """Render the report, which is a shorter one where the photos have no labels."""
+    """Render the report, which differs for photos with no labels and for an inspection."""
     summary = evaluation.summary
     values = {"s": summary, "metadata": metadata, "reasons": EXPLANATIONS, "may_have_seen": MAY_HAVE_SEEN}
     least_familiar = evaluation.scored.scores.familiarity.argsort()[:SHOWN].tolist()
+    if isinstance(summary, InspectionSummary):
+        correct = correct_answers(evaluation.scored.out_of_sample(summary.classes), metadata.calibration)
+        mistakes = _examples(evaluation, judgement, (~correct).nonzero()[:SHOWN, 0].tolist())
+        return TEMPLATES.get_template("inspection.html").render(values, mistakes=mistakes, unfamiliar=[])
     if not isinstance(summary, Summary):
         unfamiliar = _examples(evaluation, judgement, least_familiar)
         return TEMPLATES.get_template("batch.html").render(values, unfamiliar=unfamiliar)
@@ -63,12 +69,14 @@ def _examples(evaluation: Evaluation, judgement: Judgement, chosen: Iterable[int
     """Make a picture and a caption for each of the chosen images."""
     rows = evaluation.scored.rows
     confidence, answers = judgement.probabilities.max(1)
+    verdicts = judgement.verdicts
     return [
         Example(
             picture=preview(rows[k].file),
             file=rows[k].file.parts[-1],  # reports get passed around, so no local path
             label=rows[k].label,
             answer=evaluation.summary.classes[answers[k]],
+            verdict=verdicts[k],
             probability=confidence[k].item(),
             none_of_these=judgement.none_of_these[k].item(),
         )

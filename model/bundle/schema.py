@@ -104,6 +104,16 @@ class ConfidenceRange(Record):
     correct: NonNegativeInt
 
 
+class InspectionResults(Record):
+    """How an inspection model did on good and faulty parts. What the photos could not measure is None."""
+
+    good: NonNegativeInt  # photos
+    faulty: NonNegativeInt
+    false_alarms: Estimate | None  # the share of good parts that failed
+    missed_faults: Estimate | None  # the share of faulty parts that passed
+    auroc: Estimate | None
+
+
 class HeldOut(Record):
     """How the model did on subjects that it did not train on. Where none could be left out, the counts are 0."""
 
@@ -113,6 +123,7 @@ class HeldOut(Record):
     same_subjects: Estimate | None = None  # the accuracy where other photos of an image's subject did train
     confident: Estimate | None = None  # the share of answers that are
     confident_wrong: Estimate | None = None  # the share of those that are wrong
+    inspection: InspectionResults | None = None
     subjects: list[NonNegativeInt]  # by class
     out_of_fold: bool = False  # each image was scored by a head that was fitted on the others
     confusion: list[list[NonNegativeInt]]  # [true class][answer]
@@ -150,6 +161,7 @@ class SplitAccuracy(Record):
     images: int
     class_images: list[NonNegativeInt] = []
     subjects: int
+    inspection: InspectionResults | None = None
 
 
 class DriftReference(Record):

@@ -54,7 +54,7 @@ def _record_by_threshold(lenient: Calibration, sample: OutOfSample) -> tuple[Flo
     candidates = np.flatnonzero(judgement.verdict.numpy() == VERDICTS.index(Verdict.CONFIDENT))
     surest_first = candidates[np.argsort(-confidence[candidates], kind="stable")]
     weights = subject_shares(sample.labels, sample.subjects).numpy()[surest_first]
-    correct = sample.correct.numpy()[surest_first]
+    correct = (judgement.closed.argmax(1) == sample.labels).numpy()[surest_first]
     thresholds = confidence[surest_first]
     last_of_ties = np.diff(thresholds, append=0) < 0
     return (

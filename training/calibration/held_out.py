@@ -7,9 +7,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from model.bundle.schema import Calibration, ConfidenceRange, HeldOut
+from model.bundle.schema import MIN_SUBJECTS, Calibration, ConfidenceRange, HeldOut
 from model.prediction import VERDICTS, Verdict, calibrated, judge
 from model.uncertainty import Bin
+from training.calibration.accuracy import accuracy_of, correct_answers, inspection_results, recalls_of
 from training.calibration.out_of_sample import OutOfSample, effective_count, measurable, share_of
 
 BINS = 15
@@ -19,12 +20,17 @@ Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 
+def measured_classes(counts: Tensor, calibration: Calibration) -> Tensor:
+    """Say which classes have enough subjects to be measured. Inspection can measure its good parts alone."""
+    return counts >= MIN_SUBJECTS if calibration.inspection else measurable(counts)
+
+
 def held_out_record(sample: OutOfSample, counts: Tensor, calibration: Calibration) -> HeldOut:
     """Measure the calibrated model on the classes that have enough subjects. `counts` are those numbers of subjects."""
-    sample = sample.where(measurable(counts)[sample.labels])
+    sample = sample.where(measured_classes(counts, calibration)[sample.labels])
     judgement = judge(sample.scores, calibration)
     shown, answers = judgement.probabilities.max(-1)
-    correct = sample.correct
+    correct = correct_answers(sample, calibration)
     subjects = sample.subjects
     confident = judgement.verdict == VERDICTS.index(Verdict.CONFIDENT)
     place = torch.bucketize(shown, shown.new_tensor(LIMITS[1:-1]), right=True)
@@ -32,12 +38,13 @@ def held_out_record(sample: OutOfSample, counts: Tensor, calibration: Calibratio
     def bins(probabilities: Tensor) -> list[Bin]:
         return reliability_bins(probabilities.amax(-1).numpy(), correct.numpy(), subjects.numpy())
 
-    any_measured = len(correct) > 0
+    accuracy = accuracy_of(sample, calibration) if len(sample.labels.unique()) > 1 else None
     return HeldOut(
-        top1=sample.top1() if any_measured else None,
-        balanced=sample.balanced() if any_measured else None,
-        recalls=sample.recalls(),
-        confident=share_of(confident, subjects) if any_measured else None,
+        top1=accuracy.top1 if accuracy else None,
+        balanced=accuracy.balanced if accuracy else None,
+        recalls=recalls_of(sample, correct),
+        inspection=inspection_results(sample, calibration),
+        confident=share_of(confident, subjects) if accuracy else None,
         confident_wrong=share_of(~correct[confident], subjects[confident]) if confident.any() else None,
         subjects=counts.tolist(),
         confusion=confusion_counts(sample.labels.numpy(), answers.numpy(), len(counts)).tolist(),

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from model.bundle.schema import MIN_SUBJECTS
 from model.scorer import Scores
-from model.uncertainty import Estimate, mean_of, wilson
+from model.uncertainty import Estimate, wilson
 
 
 class OutOfSample(NamedTuple):
@@ -18,28 +18,9 @@ class OutOfSample(NamedTuple):
     labels: Tensor
     subjects: Tensor  # equal for the images of one subject
 
-    @property
-    def correct(self) -> Tensor:
-        """Say for each image whether its likeliest class is its label."""
-        return self.scores.logits.argmax(1) == self.labels
-
     def where(self, chosen: Tensor) -> "OutOfSample":
         """Keep the chosen images."""
         return OutOfSample(self.scores.where(chosen), self.labels[chosen], self.subjects[chosen])
-
-    def top1(self) -> Estimate:
-        """Measure the accuracy."""
-        return share_of(self.correct, self.subjects)
-
-    def recalls(self) -> list[Estimate | None]:
-        """Measure the accuracy on each class, or give None for a class that has no image here."""
-        correct = self.correct
-        members = (self.labels == number for number in range(self.scores.logits.shape[1]))
-        return [share_of(correct[own], self.subjects[own]) if own.any() else None for own in members]
-
-    def balanced(self) -> Estimate:
-        """Measure the balanced accuracy, which is the mean of the classes' recalls."""
-        return mean_of([recall for recall in self.recalls() if recall])
 
 
 def subject_shares(labels: Tensor, subjects: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor
 from model.bundle.private import Hashes
 from model.errors import UnreadableImage
 from model.images.preprocessing import Preprocessing
-from model.text import quoted
+from model.text import listed, quoted
 from training.data.copies.hashes import stacked
 from training.data.decoding import Identity, identify, pixel_batches
 from training.data.entries import Entry
@@ -174,9 +174,17 @@ def build_manifest(
     preprocessing: Preprocessing,
     near_copies: bool,
     progress: Progress,
+    *,
+    untaught_faults: bool = False,
 ) -> Manifest:
-    """Read and group the entries that are unrelated images or of one of `classes`."""
+    """Read and group the entries that are unrelated images or of one of `classes`.
+
+    With `untaught_faults`, entries with any other label are kept too, so that an inspection can be measured on them.
+    """
     known = set(classes)
+    if untaught_faults and (others := {entry.label for entry in entries} - known - {""}):
+        progress.note(f"Measured as faults that the model was not taught: {listed(map(quoted, sorted(others)))}")
+        known |= others
     wanted = []
     left_out = []
     for entry in entries:

@@ -102,7 +102,10 @@ def load_training_set(
     by_class_number(recipe.answers, classes)  # a mistyped name is refused before the work
     if unrelated:
         entries += list_unrelated(unrelated, recipe.unrelated.leave_out)
-    found = build_manifest(entries, classes, recipe.preprocessing, recipe.data.near_copies, progress)
+    inspects = isinstance(recipe, InspectionRecipe)
+    found = build_manifest(
+        entries, classes, recipe.preprocessing, recipe.data.near_copies, progress, untaught_faults=inspects
+    )
     manifest = prepare(found, recipe.seed)
     for note in manifest.notes():
         progress.note(note)

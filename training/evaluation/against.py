@@ -6,6 +6,7 @@ from model.bundle.storage import Bundle
 from model.errors import UserError
 from model.prediction import Verdict, judge
 from model.uncertainty import Estimate
+from training.calibration.accuracy import correct_answers
 from training.calibration.out_of_sample import OutOfSample, share_of
 from training.evaluation.intervals import paired_difference
 from training.evaluation.model_inputs import manifest_for
@@ -30,7 +31,7 @@ def compare_with(
 ) -> Comparison:
     """Compare `bundle` with `other`, on those `scored` images that are new to the other too and of a class it knows."""
     data = data_settings_of(other.metadata, settings)
-    found = manifest_for(other.metadata, source, None, data, Progress(), prefer_test=True)
+    found = manifest_for(other.metadata, source, None, data, Progress(), to_evaluate=True)
     splits = list({row.split for row in scored.rows})
     their_rows = {row.file.name: row for row in new_to(other, found, splits).rows}
     scored = scored.only(row for row in scored.rows if row.file.name in their_rows)
@@ -39,14 +40,16 @@ def compare_with(
     their_scored = score_with(other, [their_rows[row.file.name] for row in scored.rows], device, progress)
     ours = scored.out_of_sample(bundle.metadata.classes)
     theirs = their_scored.out_of_sample(other.metadata.classes)._replace(subjects=ours.subjects)
-    gains = (ours.correct.double() - theirs.correct.double()).numpy()
+    our_correct = correct_answers(ours, bundle.metadata.calibration)
+    their_correct = correct_answers(theirs, other.metadata.calibration)
+    gains = (our_correct.double() - their_correct.double()).numpy()
     return Comparison(
         model=name,
         may_have_seen=not other.seen.knows_training_images,
         images=len(gains),
         subjects=len(ours.subjects.unique()),
-        top1=ours.top1(),
-        their_top1=theirs.top1(),
+        top1=share_of(our_correct, ours.subjects),
+        their_top1=share_of(their_correct, ours.subjects),
         difference=paired_difference([gains], [ours.subjects.numpy()], same_images=True),
         confident=_confident_share(bundle, ours),
         their_confident=_confident_share(other, theirs),

@@ -17,10 +17,10 @@ from training.data.manifest import EXPLANATIONS, Manifest
 from training.data.sources import source_name
 from training.evaluation.against import compare_with
 from training.evaluation.cross_validated import cross_validated, why_not_cross_validated
-from training.evaluation.metrics import answer_metrics, labelled_metrics, whole_split_metrics
+from training.evaluation.metrics import answer_metrics, inspection_metrics, labelled_metrics, whole_split_metrics
 from training.evaluation.model_inputs import NoLabels, manifest_for, manifest_without_labels
 from training.evaluation.seen_images import new_to, splits_to_score
-from training.evaluation.summary import BatchSummary, Summary
+from training.evaluation.summary import BatchSummary, InspectionSummary, Summary
 from training.evaluation.timing import time_model
 from training.fit_result import Scored
 from training.overrides import Overrides
@@ -33,7 +33,7 @@ SUMMARY_FILE = "summary.json"
 
 @dataclass(frozen=True)
 class Evaluation:
-    summary: BatchSummary  # a `Summary`, if the images have labels
+    summary: BatchSummary  # or one of its subclasses, if the images have labels
     scored: Scored
 
 
@@ -54,8 +54,11 @@ def evaluate(
     """
     metadata = bundle.metadata
     data = data_settings_of(metadata, settings or {})
+    inspects = metadata.calibration.inspection is not None
+    if unrelated and inspects:
+        raise UserError("an inspection has no use for --unrelated; put such photos in a folder beside the good parts")
     try:
-        found = manifest_for(metadata, source, unrelated, data, progress, prefer_test=True)
+        found = manifest_for(metadata, source, unrelated, data, progress, to_evaluate=True)
     except NoLabels as lack:
         if unrelated or against:
             raise UserError(f"--against and --unrelated need labelled photos, and {lack}") from None
@@ -73,12 +76,13 @@ def evaluate(
             kept = with_look_alikes_of(bundle, kept, splits, device, progress)
         rows = kept.of(*splits)
         scored = score_with(bundle, offered if splits == ["test"] else rows, device, progress)
-        if len(scored.rows) > len(rows):
+        if len(scored.rows) > len(rows) and not inspects:
             fields["whole_split"] = whole_split_metrics(scored.out_of_sample(metadata.classes), metadata)
         if len(rows) < len(offered):
             description += ", less copies and what the model has seen"
         scored = scored.only(rows)
-        fields["drift"] = measure_drift(scored.observations(metadata.classes, metadata.calibration), metadata)
+        taught = scored.of_classes(metadata.classes)  # a fault of a new kind is expected to be unusual
+        fields["drift"] = measure_drift(taught.observations(metadata.classes, metadata.calibration), metadata)
     elif cause := "only new images can compare two models" if against else why_not_cross_validated(bundle, found, data):
         raise _nothing_new(len(offered), source, cause)
     else:
@@ -88,11 +92,14 @@ def evaluate(
 
     if against:
         fields["against"] = compare_with(*against, bundle, scored, source, settings or {}, device, progress)
+    fields |= _about(bundle, name, source, description, kept) | {"timing": time_model(Classifier(bundle, device))}
+    sample = scored.out_of_sample(metadata.classes)
+    if inspects:
+        fields |= inspection_metrics(metadata, sample, scored.label_names(metadata.classes))
+        return Evaluation(InspectionSummary(**fields), scored)
     unrelated_scores = score_with(bundle, others, device, progress).scores if others else None
-    first_view = scored.by_view.logits[:, 0]
-    fields |= labelled_metrics(metadata, scored.out_of_sample(metadata.classes), first_view, unrelated_scores)
-    fields |= _about(bundle, name, source, description, kept)
-    return Evaluation(Summary(**fields, timing=time_model(Classifier(bundle, device))), scored)
+    fields |= labelled_metrics(metadata, sample, scored.by_view.logits[:, 0], unrelated_scores)
+    return Evaluation(Summary(**fields), scored)
 
 
 def _evaluate_unlabelled(

@@ -9,7 +9,8 @@ from torch import Tensor
 from model.bundle.schema import Metadata
 from model.prediction import SURE, TOP, Verdict, calibrated, judge
 from model.scorer import Scores
-from model.uncertainty import noise_floor
+from model.uncertainty import Estimate, noise_floor
+from training.calibration.accuracy import accuracy_of, correct_answers, recalls_of
 from training.calibration.held_out import Flags, Floats, Integers, confusion_counts, reliability_bins
 from training.calibration.out_of_sample import OutOfSample, auroc_of, effective_count, share_of
 from training.evaluation import summary
@@ -49,7 +50,8 @@ def labelled_metrics(
     """
     truth = sample.labels.numpy()
     subjects = sample.subjects.numpy()
-    correct = sample.correct.numpy()
+    correct = correct_answers(sample, metadata.calibration).numpy()
+    accuracy = accuracy_of(sample, metadata.calibration)
     judgement = judge(sample.scores, metadata.calibration)
     closed = judgement.closed.numpy()
     shown = judgement.probabilities.numpy()
@@ -64,9 +66,9 @@ def labelled_metrics(
         **answer_metrics(metadata, sample.scores, correct),
         **f1_and_mcc(truth, closed.argmax(1), subjects),
         **bootstrap(lambda w: {"mean_set_size": w @ sizes / w.sum()}, subjects, can_resample(sizes > 1, subjects)),
-        "subjects": len(np.unique(subjects)),
-        "top1": sample.top1(),
-        "balanced": sample.balanced(),
+        "subjects": accuracy.subjects,
+        "top1": accuracy.top1,
+        "balanced": accuracy.balanced,
         "top1_single_view": share_of(first_view.argmax(1).numpy() == truth, subjects),
         "top5": share_of((top_classes == truth[:, None]).any(1), subjects),
         "confident_wrong": share_of(~correct[confident], subjects[confident]) if confident.any() else None,
@@ -78,7 +80,7 @@ def labelled_metrics(
         "promised_coverage": metadata.calibration.coverage,
         "coverage": share_of(covered, subjects),
         "unrelated": _unrelated_metrics(sample, shown.max(1), unrelated, metadata) if unrelated else None,
-        "per_class": _per_class(metadata.classes, sample, confusion, covered, sizes),
+        "per_class": _per_class(metadata.classes, truth, accuracy.recalls, confusion, covered, sizes),
         "confusion": confusion.tolist(),
         "risk_coverage": _risk_coverage(shown.max(1), correct),
         "parameters": metadata.origin.parameters,
@@ -89,8 +91,27 @@ def labelled_metrics(
 def whole_split_metrics(sample: OutOfSample, metadata: Metadata) -> summary.WholeSplit:
     """Measure the accuracy and the closed-set ECE of a test split from which nothing was left out."""
     confidence = calibrated(sample.scores.logits, metadata.calibration.temperature).amax(1)
-    ece = calibration_error(confidence.numpy(), sample.correct.numpy(), sample.subjects.numpy())
-    return summary.WholeSplit(images=len(confidence), top1=sample.top1(), ece=ece.value)
+    correct = correct_answers(sample, metadata.calibration)
+    ece = calibration_error(confidence.numpy(), correct.numpy(), sample.subjects.numpy())
+    return summary.WholeSplit(images=len(correct), top1=share_of(correct, sample.subjects), ece=ece.value)
+
+
+def inspection_metrics(metadata: Metadata, sample: OutOfSample, labels: Sequence[str]) -> dict[str, Any]:
+    """Measure an inspection model, as fields of a summary. `labels` names the classes and the untaught faults."""
+    assert metadata.calibration.inspection
+    accuracy = accuracy_of(sample, metadata.calibration)
+    passes = judge(sample.scores, metadata.calibration).passes(metadata.calibration.inspection.normal)
+    by_label = zip(
+        labels, sample.labels.bincount(minlength=len(labels)).tolist(), recalls_of(sample, passes), strict=True
+    )
+    return {
+        **answer_metrics(metadata, sample.scores, correct_answers(sample, metadata.calibration).numpy()),
+        "subjects": accuracy.subjects,
+        "top1": accuracy.top1,
+        "balanced": accuracy.balanced,
+        "inspection": accuracy.inspection,
+        "per_class": [summary.PassRate(name=name, images=count, passed=rate) for name, count, rate in by_label if rate],
+    }
 
 
 def f1_and_mcc(truth: Integers, answers: Integers, subjects: Integers) -> dict[str, Metric | None]:
@@ -139,7 +160,7 @@ def _unrelated_metrics(
     is_known = np.repeat([True, False], sizes)
     confidence = np.concatenate([known_confidence, judgement.probabilities.amax(1).numpy()])
     sure = confidence >= SURE
-    right = np.concatenate([known.correct.numpy(), np.zeros(count, bool)])
+    right = np.concatenate([correct_answers(known, metadata.calibration).numpy(), np.zeros(count, bool)])
     subjects = np.concatenate([known.subjects.numpy(), int(known.subjects.max()) + 1 + np.arange(count)])
     weights = np.repeat(np.array([1 - UNRELATED_SHARE, UNRELATED_SHARE]) / sizes, sizes)
     return summary.UnrelatedMetrics(
@@ -158,12 +179,17 @@ def _unrelated_metrics(
 
 
 def _per_class(
-    classes: Sequence[str], sample: OutOfSample, confusion: Integers, covered: Flags, sizes: Integers
+    classes: Sequence[str],
+    truth: Integers,
+    recalls: Sequence[Estimate | None],
+    confusion: Integers,
+    covered: Flags,
+    sizes: Integers,
 ) -> list[summary.ClassMetrics]:
     """Measure each class that has images. `covered` and `sizes` describe each image's prediction set."""
     true, answered, both = confusion.sum(1), confusion.sum(0), confusion.diagonal()
-    covered_counts = np.bincount(sample.labels, covered)
-    size_sums = np.bincount(sample.labels, sizes)
+    covered_counts = np.bincount(truth, covered)
+    size_sums = np.bincount(truth, sizes)
     return [
         summary.ClassMetrics(
             name=classes[k],
@@ -175,7 +201,7 @@ def _per_class(
             coverage=covered_counts[k] / true[k],
             mean_set_size=size_sums[k] / true[k],
         )
-        for k, recall in enumerate(sample.recalls())
+        for k, recall in enumerate(recalls)
         if recall
     ]
 

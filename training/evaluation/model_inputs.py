@@ -25,20 +25,25 @@ def manifest_for(
     unrelated: str | None,
     data: DataSettings,
     progress: Progress,
-    prefer_test: bool = False,
+    to_evaluate: bool = False,
 ) -> Manifest:
-    """Read a source under the model's classes. With `prefer_test`, a labelled test split is all that is read."""
+    """Read a source under the model's classes.
+
+    With `to_evaluate`, a labelled test split is all that is read, and an inspection takes other labels for faults.
+    """
     classes = metadata.classes
     known = [*classes, *(name for members in data.groups.values() for name in members)]
     entries = relabelled(list_entries(source, data, progress, known), data.groups, classes)
     if not {entry.label for entry in entries} & set(classes):
         names = listed(map(quoted, classes))
         raise NoLabels(f"{source} has no images of the model's classes ({names}); {EXPECTED}", entries)
-    if prefer_test and any(entry.split == "test" and entry.label for entry in entries):
+    if to_evaluate and any(entry.split == "test" and entry.label for entry in entries):
         entries = [entry for entry in entries if entry.split == "test"]
     if unrelated:
         entries += list_unrelated(unrelated)
-    return build_manifest(entries, classes, metadata.preprocessing, metadata.origin.data.near_copies, progress)
+    near_copies = metadata.origin.data.near_copies
+    faults = to_evaluate and metadata.calibration.inspection is not None
+    return build_manifest(entries, classes, metadata.preprocessing, near_copies, progress, untaught_faults=faults)
 
 
 def manifest_without_labels(metadata: Metadata, entries: list[Entry], progress: Progress) -> Manifest:

@@ -2,8 +2,9 @@
 
 import datetime
 
+from model.bundle.schema import InspectionResults
 from model.drift import Drift
-from model.performance import is_uneven
+from model.performance import inspection_measures, is_uneven
 from model.prediction import Verdict
 from model.record import Record
 from model.text import counted, listed, printable, share
@@ -140,14 +141,48 @@ class BatchSummary(Record):
         return "\n".join(lines)
 
 
-class Summary(BatchSummary):
-    """What `evaluate` measures on labelled images."""
+class LabelledSummary(BatchSummary):
+    """What labels add, for every kind of model."""
 
     subjects: int
-    whole_split: WholeSplit | None = None
-    against: Comparison | None = None
     top1: Estimate
     balanced: Estimate  # the mean of the recalls of the classes that are there
+    against: Comparison | None = None
+    timing: Timing
+
+    def _closing_lines(self) -> list[str]:
+        """Say what makes the results less sure, and how the model compares with another."""
+        lines = [MAY_HAVE_SEEN] if self.may_have_seen else []
+        if self.drift and self.drift.detected:
+            lines.append(str(self.drift))
+        if self.against:
+            lines.append(str(self.against))
+        return lines
+
+
+class PassRate(Record):
+    name: str
+    images: int
+    passed: Estimate
+
+
+class InspectionSummary(LabelledSummary):
+    """What `evaluate` measures for an inspection model. Its answers are not calibrated probabilities."""
+
+    inspection: InspectionResults
+    per_class: list[PassRate]
+
+    def __str__(self) -> str:
+        lines = [f"Measured on {counted(self.images, 'image')}: {self.scored}."]
+        for name, estimate, basis, _ in inspection_measures(self.inspection, "", ""):
+            lines.append(f"{name}: {estimate.as_share()}, from {basis}." if estimate else f"{name}: not measured.")
+        return "\n".join([*lines, *self._closing_lines()])
+
+
+class Summary(LabelledSummary):
+    """What `evaluate` measures for a classifier."""
+
+    whole_split: WholeSplit | None = None
     top1_single_view: Estimate
     top5: Estimate
     confident_wrong: Estimate | None  # the share of confident answers that are wrong; None if there is none
@@ -167,7 +202,6 @@ class Summary(BatchSummary):
     risk_coverage: list[RiskPoint]
     parameters: int
     training_seconds: float
-    timing: Timing
 
     @property
     def is_uneven(self) -> bool:
@@ -182,8 +216,6 @@ class Summary(BatchSummary):
         if self.is_uneven:
             accuracy = f"Balanced accuracy {self.balanced.as_share(2)}, and plain accuracy {self.top1.as_share(2)},"
         lines = [f"{accuracy} on {basis}: {self.scored}."]
-        if self.may_have_seen:
-            lines[0] += f" {MAY_HAVE_SEEN}"
         if whole := self.whole_split:
             lines.append(f"On the whole split of {whole.images:,}, copies included, it is {whole.top1.as_share(2)}.")
         confident = f"{share(self.verdicts[Verdict.CONFIDENT].share)} of the answers are confident"
@@ -194,8 +226,4 @@ class Summary(BatchSummary):
             f'{self.open.ece.value:.4f} with "none of these". '
             f"Chance alone gives {self.calibrated.ece_noise_floor:.4f}."
         )
-        if self.drift and self.drift.detected:
-            lines.append(str(self.drift))
-        if self.against:
-            lines.append(str(self.against))
-        return "\n".join(lines)
+        return "\n".join([*lines, *self._closing_lines()])

@@ -13,7 +13,7 @@ from model.networks.pretrained import PretrainedNetwork
 from model.scorer import Scores
 from model.text import counted
 from model.uncertainty import Estimate
-from training.calibration.out_of_sample import measurable
+from training.calibration.out_of_sample import measurable, share_of
 from training.data.manifest import Manifest, Row, by, counted_once, labels_of, subjects_of
 from training.data.training_set import fingerprint
 from training.distributed import Process
@@ -123,7 +123,7 @@ def _accuracy_by_picture(manifest: Manifest, scores: Scores) -> Estimate | None:
     rows = [row._replace(subject=row.copy) for row in manifest.of("train")]
     sample = Scored(rows, scores.as_one_view()).fair_sample().out_of_sample(manifest.classes)
     sample = sample.where(measurable(sample.labels.bincount())[sample.labels])
-    return sample.top1() if len(sample.labels) else None
+    return share_of(sample.scores.logits.argmax(1) == sample.labels, sample.subjects) if len(sample.labels) else None
 
 
 def _fingerprint(rows: Sequence[Row], seed: int) -> str:

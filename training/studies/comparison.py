@@ -11,6 +11,7 @@ from model.bundle.storage import METADATA_FILE, load_bundle
 from model.errors import UserError
 from model.record import Record
 from model.uncertainty import Estimate
+from training.calibration.accuracy import correct_answers
 from training.calibration.held_out import Flags, Integers
 from training.data.labels.names import match_key
 from training.data.splits import split
@@ -81,7 +82,7 @@ def run_study(study: Study, source: str, out: Path, device: torch.device, progre
         assert isinstance(evaluation.summary, Summary)
         write_summary(evaluation.summary, out / run.folder)
         sample = evaluation.scored.out_of_sample(bundle.metadata.classes)
-        correct[run.variant].append(sample.correct.numpy())
+        correct[run.variant].append(correct_answers(sample, bundle.metadata.calibration).numpy())
         subjects[run.recipe.seed] = sample.subjects.numpy()
         tested.add(tuple(row.number for row in evaluation.scored.rows))
         results.append(_run_result(run, bundle.metadata.origin.data.fingerprint, evaluation.summary, watch))

@@ -34,7 +34,9 @@ def confident(sample, calibration):
     judgement = judge(sample.scores, calibration)
     chosen = judgement.verdict == 0
     assert (judgement.in_set[chosen].sum(1) == 1).all()
-    return chosen.float().mean().item(), (~sample.correct[chosen]).float().mean().nan_to_num().item()
+    return chosen.float().mean().item(), (sample.scores.logits.argmax(1) != sample.labels)[
+        chosen
+    ].float().mean().nan_to_num().item()
 
 
 @pytest.mark.parametrize(("count", "frames"), [(100, 1), (600, 1), (100, 6)])

@@ -164,7 +164,7 @@ def test_no_other_heads_figures_are_credited_to_a_bundle(evaluated, blots, head_
 
 def test_a_bundle_that_cannot_tell_what_it_has_seen_says_so(howsure, blots, blot_model, tmp_path):
     for model, says in (RELEASED / "1-resnet", True), (blot_model, False):
-        headline = howsure("evaluate", "--model", model, "--data", blots, "--out", tmp_path)[1].splitlines()[0]
+        headline = howsure("evaluate", "--model", model, "--data", blots, "--out", tmp_path)[1]
         assert ["cannot tell which" in text for text in (headline, (tmp_path / "report.html").read_text())] == [
             says
         ] * 2
