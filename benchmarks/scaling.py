@@ -31,18 +31,25 @@ TRAIN = ["train", "quick", "--set", "epochs=1", "--set", "network.widths=[8]", "
 
 
 def scale() -> Iterator[Row]:
+    """Measure `predict` and `train` on unrelated small files, and `train` on the frames of a fixed camera."""
     yield from _tenfold("`howsure predict` on", 1000, lambda images, _: ["predict", images])
     small_run = "Reading, grouping and a token run of `train` on"
-    yield from _tenfold(small_run, 10_000, lambda images, out: [*TRAIN, "--data", images, "--out", out])
+
+    def training(images: str, out: str) -> list[str]:
+        return [*TRAIN, "--data", images, "--out", out]
+
+    yield from _tenfold(small_run, 10_000, training)
+    yield from _tenfold("The same, with one scene in", 1000, training, one_scene=True)
 
 
 def heads() -> Iterator[Row]:
-    """On made-up embeddings of the default backbone's width, in ten classes and bursts of five."""
+    """Time fitting and calibrating on made-up embeddings, in ten classes and bursts of five."""
     reuse_small_blocks()  # as `train` and `teach` do
     spec = load_backbone(pretrained_recipe().backbone, 224)[0].spec
 
     def made_up(count: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        rows, width = torch.randperm(count), sum(spec.widths)
+        rows = torch.randperm(count)
+        width = sum(spec.widths)
         scenes = torch.randn(count // 5, width) + 0.2 * torch.randn(10, width)[torch.arange(count // 5) % 10]
         frames = torch.empty(count, width, dtype=torch.float16).normal_(std=0.4).add_(scenes.half()[rows // 5])
         return frames, rows // 5 % 10, rows, torch.randint(2, (count, 144))
@@ -54,9 +61,12 @@ def heads() -> Iterator[Row]:
 
     few = made_up(500)
     grouped, plain = median_seconds(lambda: refit(*few, True), lambda: refit(*few, False), rounds=5)
-    yield Row("Fitting and calibrating a head on 500 photos in bursts", 1000 * grouped, "No bursts", 1000 * plain, "ms")
-    many, before = made_up(25_000), _peak_megabytes()
-    started, _, found = time.perf_counter(), find_subjects(spec, *many), time.perf_counter()
+    yield Row("Fitting and calibrating on 500 photos in bursts", 1000 * grouped, "No bursts", 1000 * plain, "ms")
+    many = made_up(25_000)
+    before = _peak_megabytes()
+    started = time.perf_counter()
+    find_subjects(spec, *many)
+    found = time.perf_counter()
     refit(*many, True)
     yield Row("The same on 25,000", time.perf_counter() - found, "Finding their subjects alone", found - started, "s")
     yield Row("The same on 25,000", _peak_megabytes(), "The backbone and their embeddings alone", before, "MB")
@@ -66,28 +76,36 @@ def _peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3 - psutil.Process().memory_info().shared / 1e6
 
 
-def _tenfold(what: str, count: int, words: Callable[[str, str], list[str]]) -> Iterator[Row]:
+def _tenfold(what: str, count: int, words: Callable[[str, str], list[str]], one_scene: bool = False) -> Iterator[Row]:
+    """Run a command on `count` images and on ten times as many. `words` makes it from a source and an output."""
     with tempfile.TemporaryDirectory() as temp:
-        folder, costs = Path(temp) / "images", list[tuple[float, float]]()
+        folder = Path(temp) / "images"
+        costs: list[tuple[float, float]] = []
         for numbers in (range(count), range(count, 10 * count)):
-            _write_images(folder, numbers)
+            _write_images(folder, numbers, one_scene)
             costs.append(_cost(COMMAND + words(str(folder), f"{temp}/out{len(costs)}"), f"{temp}/cache{len(costs)}"))
     for unit, few, many in zip(("s", "MB"), *costs, strict=True):
         yield Row(f"{what} {10 * count:,} small files", many, f"{count:,} files", few, unit)
 
 
-def _write_images(folder: Path, numbers: range) -> None:
+def _write_images(folder: Path, numbers: range, one_scene: bool) -> None:
+    """Write images of noise in ten classes. With `one_scene`, they differ only in a small patch."""
     generator = np.random.default_rng(numbers.start)
+    scene = Image.frombytes("RGB", (32, 32), np.random.default_rng(0).bytes(32 * 32 * 3))
+    side = 3 if one_scene else 32
     for label in range(10):
         (folder / str(label)).mkdir(parents=True, exist_ok=True)
     for number in numbers:
-        noise = Image.frombytes("RGB", (32, 32), generator.bytes(32 * 32 * 3))
-        noise.save(folder / str(number % 10) / f"{number}.png", compress_level=0)
+        picture = scene.copy()
+        patch = Image.frombytes("RGB", (side, side), generator.bytes(side * side * 3))
+        picture.paste(patch, tuple(generator.integers(33 - side, size=2).tolist()))
+        picture.save(folder / str(number % 10) / f"{number}.png", compress_level=0)
 
 
 def _cost(command: list[str], cache: str) -> tuple[float, float]:
-    """Seconds, and the most memory in megabytes that is not a mapped file."""
-    started, peak = time.perf_counter(), 0
+    """Run a command, and return its seconds and its peak memory in megabytes, less mapped files."""
+    started = time.perf_counter()
+    peak = 0
     child = psutil.Popen(command, cwd=ROOT, env=os.environ | {"HOWSURE_CACHE": cache}, stdout=subprocess.DEVNULL)
     while child.poll() is None:
         memory = child.memory_info()

@@ -60,7 +60,7 @@ def _group_pictures(pictures: Sequence[tuple[Entry, Identity]], progress: Progre
     copies, turned, repeats = np.tile(-1 - np.arange(len(pictures)), (3, 1))
     copies[proposed] = copy_numbers(thumbnails, matches, turned=False)
     turned[proposed] = copy_numbers(thumbnails, matches, turned=True)
-    repeats[proposed] = repeat_numbers(thumbnails, labels[proposed])
+    repeats[proposed] = repeat_numbers(thumbnails, matches, labels[proposed])
 
     # Each labelled picture has one say in what is a scene, however many copies it has.
     labelled = np.flatnonzero([entry.split != "unrelated" for entry in entries])

@@ -57,12 +57,15 @@ def group_numbers(hashes: Hashes) -> Numbers:
         chosen = bits.take(generator.permutation(bits.shape[1])[:32], axis=1)
         order = np.packbits(chosen).view(">u4").argsort(kind="stable")
         ordered = words.take(order, axis=1)
-        links = []
+        ends = []
         for gap in range(1, NEIGHBOURS + 1):
             near = np.flatnonzero(np.bitwise_count(ordered[:, gap:] ^ ordered[:, :-gap]).sum(0, np.uint8) <= MAX_BITS)
-            pairs = np.stack([order[near], order[near + gap]], axis=1)
-            links.append(pairs[(np.ptp(colours[pairs], axis=1) <= MAX_COLOUR).all(1)])
-        numbers = connected(numbers[np.concatenate(links)], len(first))[numbers]
+            ends.append([order[near], order[near + gap]])
+        pairs = np.concatenate(ends, axis=1)
+        pairs = pairs[:, numbers[pairs[0]] != numbers[pairs[1]]]
+        pairs = pairs[:, (np.abs(colours[pairs[0]] - colours[pairs[1]]) <= MAX_COLOUR).all(1)]
+        if pairs.size:
+            numbers = connected(numbers[pairs.T], len(first))[numbers]
     return numbers[place]
 
 

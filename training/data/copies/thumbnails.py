@@ -64,14 +64,15 @@ def copy_numbers(thumbnails: Thumbnails, matches: list[Match], *, turned: bool) 
     return connected(links, len(thumbnails))
 
 
-def repeat_numbers(thumbnails: Thumbnails, labels: Numbers) -> Numbers:
+def repeat_numbers(thumbnails: Thumbnails, matches: list[Match], labels: Numbers) -> Numbers:
     """Give one number to the frames of a class that show the same thing in the same place and light.
 
-    Each class is cut in two at the pixel that varies most, again and again, until no pixel varies much. So a still
-    scene stays whole, and one that changes slowly does not chain into a single subject.
+    A class's frames that have a match are cut in two at the pixel that varies most, again and again, until no pixel
+    varies much. So a still scene stays whole, and one that changes slowly does not chain into a single subject.
     """
     numbers = np.arange(len(thumbnails))
-    parts = members_of(labels, at_least=2)
+    matched = np.unique(np.array([(match.first, match.second) for match in matches], np.intp))
+    parts = [matched[members] for members in members_of(labels[matched], at_least=2)]
     while parts:
         members = parts.pop()
         values = thumbnails["rgb"][members].reshape(len(members), -1)
