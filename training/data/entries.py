@@ -40,7 +40,7 @@ def list_entries(
         raise UserError(f"data.file {quoted(settings.file)} is no column that names the images of {source}")
     keys = set(map(match_key, known))
     kept = keys | {match_key(name) for members in settings.groups.values() for name in members}
-    layout, places = _place_images(scan, keys, kept)
+    layout, places = _place_images(scan, keys if needs_classes else keys | _lone_classes(scan, settings), kept)
     folders = folder_reading(places, kept)
     reading = choose_reading(settings.label, scan.tables, scan.paths, folders, keys, kept)
     require_sound(reading.tables)
@@ -92,6 +92,15 @@ def relabelled(entries: Iterable[Entry], groups: Mapping[str, Sequence[str]], cl
     names = {label: coarse.get(match_key(label), label) for label in {entry.label for entry in entries}}
     names = {label: name if name in classes else spelling.get(match_key(name), name) for label, name in names.items()}
     return [entry._replace(label=names[entry.label]) for entry in entries]
+
+
+def _lone_classes(scan: Scan, settings: DataSettings) -> set[str]:
+    """Name the folders that the settings show to be classes, though a lone folder of folders is usually a wrapper."""
+    names = {getattr(settings, "normal", None) or ""}
+    if settings.subject == "folder":
+        depth = max(map(len, scan.paths), default=0)
+        names |= {parts[-3] for parts in scan.paths if len(parts) == depth > 2}
+    return {match_key(name) for name in names if name and not plain_split(name)}
 
 
 def _place_images(scan: Scan, known: Collection[str], kept: Collection[str]) -> tuple[FolderLayout, list[Place]]:

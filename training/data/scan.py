@@ -85,7 +85,9 @@ def scan_source(source: str, settings: DataSettings, progress: Progress) -> Scan
             _note_some([f"{'/'.join(folder)} holds {why}; passed over" for folder in sorted(folders)], progress)
             scan.images = [f for f in scan.images if folders.isdisjoint(f.parts[:k] for k in range(len(f.parts)))]
     scan.unread = [f"{'/'.join(f.parts)}: {why}" for f in others for ends, why in UNREAD.items() if _is(f, ends)]
-    if tables := [f for f in others if _is(f, TABLE_SUFFIXES) and not ANSWERS_NAME.search(f.parts[-1])]:
+    from_audits = {(*f.parts[:-1], "subjects.csv") for f in others if f.parts[-1] == "findings.csv"}
+    tables = [f for f in others if _is(f, TABLE_SUFFIXES) and f.parts not in from_audits]
+    if tables := [file for file in tables if not ANSWERS_NAME.search(file.parts[-1])]:
         _read_tables(tables, scan, settings)
     _note_some(scan.unread, progress)
     if videos := sum(_is(file, VIDEO_SUFFIXES) for file in others):

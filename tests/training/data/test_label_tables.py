@@ -224,6 +224,12 @@ def test_a_table_past_a_limit_is_refused(tmp_path, table):
         labels(tmp_path, ["1.png", "2.png"], {"t.txt": table})
 
 
+def test_the_tables_that_an_audit_wrote_are_passed_over(tmp_path):
+    subjects = FRAME[["file"]].assign(subject=1).to_csv()
+    tables = {"t.csv": FRAME.to_csv(), "findings.csv": FRAME.assign(label="x").to_csv(), "subjects.csv": subjects}
+    assert [(e.label, e.subject) for e in entries(tmp_path, FILES, tables).values()] == [(name, "") for name in LABELS]
+
+
 def test_annotations_that_cannot_be_read_are_named(tmp_path):
     boxes = f'<annotations><image name="{FILES[0]}"><box label="a"/></image></annotations>'
     with pytest.raises(UserError, match=r"annotations\.xml: it names images but is not read"):

@@ -241,6 +241,12 @@ def test_one_class_or_none_is_listed_for_a_caller_that_needs_no_classes(tmp_path
     assert ", ".join(f"{entry.split} {entry.label}" for entry in entries) == expected
 
 
+def test_a_lone_class_may_hold_a_folder_for_each_subject(tmp_path):
+    source = str(zipped(tmp_path / "parts.zip", ["set/good/part-1/1.png", "set/good/part-2/1.png"]))
+    entries = list_entries(source, DataSettings(subject="folder"), Notes(), needs_classes=False)
+    assert [entry.label for entry in entries] == ["good", "good"]
+
+
 def test_photos_that_a_model_chose_keep_their_class_and_burst():
     paths = ["mug/burst-1/1.jpg", "mug/_model-chosen/burst-1/2.jpg", "mug/_model-chosen/3.jpg", "_unlabelled/a/4.jpg"]
     entries = entries_in_folders([File(path, tuple(path.split("/"))) for path in paths], DataSettings(), Notes())
