@@ -18,7 +18,7 @@ FOLDER_BATCH = 8
 def _batches(files: Sequence[str], read: Reader, size: int) -> Iterator[NDArray[np.float32]]:
     for start in range(0, len(files), size):
         pixels = np.stack([read(file) for file in files[start : start + size]])
-        yield np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / 255
+        yield np.ascontiguousarray(pixels.transpose(0, 3, 1, 2), np.float32) / np.float32(255)
 
 
 def onnx_runtime(export: Path, read: Reader) -> tuple[Answerer, list[Answerer]]:
