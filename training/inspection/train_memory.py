@@ -22,6 +22,7 @@ from training.data.training_set import fingerprint, normal_class
 from training.distributed import Process
 from training.fit_result import FitResult, Scored
 from training.inspection.fitting import cross_validate
+from training.inspection.look_alikes import merge_look_alikes
 from training.inspection.memory import CENTRES_A_FOLD, FOLDS
 from training.pretrained.train_head import backbone_for
 from training.progress import Progress
@@ -99,7 +100,12 @@ def fit_on_patches(
     ood_score = WorstPlaces()
     photos = iter(patches(rows))
     kept_patches = list(islice(photos, len(kept)))
-    held_out = cross_validate(network, labels_of(rows, classes), subjects_of(rows), kept_patches, photos, recipe.seed)
+    labels = labels_of(rows, classes)
+    if recipe.data.finds_look_alikes:
+        subjects = merge_look_alikes(kept_patches, labels, subjects_of(rows)).tolist()
+        manifest = manifest.with_subjects(rows, subjects)
+        rows = [row._replace(subject=subject) for row, subject in zip(rows, subjects, strict=True)]
+    held_out = cross_validate(network, labels, subjects_of(rows), kept_patches, photos, recipe.seed)
 
     def score(others: Sequence[Row]) -> Scored:
         found = [held_out.where(torch.zeros(0, dtype=torch.long))]

@@ -90,7 +90,7 @@ def bursts_of_parts(root, parts, frames):
     return root
 
 
-@pytest.mark.parametrize("subject", [[BY_NAME]], ids=["named"])
+@pytest.mark.parametrize("subject", [[BY_NAME], []], ids=["named", "found"])
 def test_photos_of_one_part_never_score_one_another(tiny_backbone, tmp_path, subject):
     data = bursts_of_parts(tmp_path / "data", 20, 3)
     settings = [*tiny_backbone, "data.near_copies=false", *subject]
