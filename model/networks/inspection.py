@@ -15,7 +15,7 @@ from model.networks.pretrained import LOGIT_SCALE
 from model.record import Record
 
 WORST_SHARE = 0.01  # a photo is judged by this share of its patches
-DISTANCES = 2  # how many kinds a `Memory` gives
+DISTANCES = 3  # how many kinds a `Memory` gives
 
 
 class InspectionSpec(Record):
@@ -49,18 +49,18 @@ class Memory(nn.Module):
         self.register_buffer("place_means", place_means)
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
-        """Measure patches of unit length, (N, places, width). Return two distances, (N, 2, places), and an embedding.
+        """Measure patches of unit length, (N, places, width). Return distances, (N, 3, places), and an embedding.
 
-        The first distance finds a patch that looks wrong: it adds the squared distances to the nearest centre and to
-        the mean at its place. The second finds a missing or misplaced piece, whose patches look ordinary: it is the
-        distance to the mean at the place, over how much good parts vary there and on average.
+        The squared distance to the nearest centre finds a patch that looks wrong. The one to the mean at its place,
+        over how much good parts vary there and on average, finds a missing or misplaced piece, whose patches look
+        ordinary. The sum of the two plain distances finds a faint flaw, which stands out in neither alone.
 
         The embedding, from which a fault is named, is the mean of the patches that are farthest from any centre.
         """
         from_centre = 2 - 2 * (patches @ self.centres.T).amax(2)
         from_place = (patches - self.place_means).square().sum(2)
         variance = (1 - self.place_means.square().sum(1)).clamp_min(1e-6)  # since each patch has unit length
-        distances = torch.stack([from_centre + from_place, from_place / (variance + variance.mean())], 1)
+        distances = torch.stack([from_centre, from_place / (variance + variance.mean()), from_centre + from_place], 1)
         farthest = _worst(from_centre).indices[..., None].expand(-1, -1, patches.shape[2])
         return distances, patches.gather(1, farthest).mean(1)
 

@@ -10,7 +10,7 @@ from model.networks.inspection import KnownFaults
 from training.inspection.memory import FoldMemory
 
 SHRINKAGE = 0.1  # of the good patches' covariance, as a share of their mean variance
-PENALTY = 0.003  # of the ridge regression
+PENALTY = 0.001  # of the ridge regression
 
 
 def fit_faults(

@@ -10,7 +10,7 @@ from training.calibration.temperature import fit_temperature
 from training.fit_result import Scored, subject_counts
 from training.recipe import InspectionAnswers
 
-SLOPE = 4  # for each standard deviation of good parts' scores. It sets how narrow the band of uncertain answers is.
+SLOPE = 16  # for each standard deviation of good parts' scores. It sets how narrow the band of uncertain answers is.
 ROUNDING = 1e-4  # lets the part that set the threshold pass
 
 
