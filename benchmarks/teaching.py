@@ -43,7 +43,7 @@ from training.recipe import pretrained_recipe
 
 INDEPENDENT = ("flowers", "trashnet", "land")
 DRAWS, RANDOM_LABELS = 8, 20  # the second is for each class
-CHECKED_AT, REFIT_EVERY = (60, 150, 300), 15  # labels
+CHECKED_AT, REFIT_EVERY = (60, 150, 300), 30  # labels
 # Whether a person goes to Confirm, and whether they tick look-alikes, for each question of a cycle.
 HABITS = {
     "Confirm only": [(True, False)],
@@ -95,6 +95,9 @@ class SimulatedPerson:
         classes = sorted({row.label for row in self.labelled})
         fit = self.method.fit(for_training(replace(self.manifest, classes=classes, rows=tuple(self.labelled)), 0))
         self.bundle = build_bundle(fit, self.method.recipe.answers)[0] if fit else None
+        self.rank()
+
+    def rank(self) -> None:
         waiting = {path: row.digest for path, row in self.waiting.items()}
         self.ranking = rank_pile(waiting, self.labelled, self.bundle, self.method)
 
@@ -142,7 +145,7 @@ def honest_accuracy() -> Iterator[Row]:
         found = [
             pair
             for manifest, method in sets
-            for seed in range(DRAWS // 2)
+            for seed in range(DRAWS)
             for pair in _reported_and_true(SimulatedPerson(manifest, method, seed, start=3), turns)
         ]
         gap = statistics.mean(abs(reported.value - true) for reported, true in found)
@@ -154,11 +157,15 @@ def honest_accuracy() -> Iterator[Row]:
 
 
 def _reported_and_true(person: SimulatedPerson, turns: list[tuple[bool, bool]]) -> Iterator[tuple[Estimate, float]]:
+    """Label by a habit, and yield the accuracy that the page leads with and the true one at each checkpoint."""
     habit = cycle(turns)
     for goal in range(REFIT_EVERY, max(CHECKED_AT) + 1, REFIT_EVERY):
         while len(person.labelled) < goal:
             person.answer(*next(habit), most=min(count for count in CHECKED_AT if count >= goal) - len(person.labelled))
-        person.refit()
+        if goal in CHECKED_AT or any(confirms for confirms, _ in turns):
+            person.refit()
+        else:  # only Confirm depends on the model
+            person.rank()
         if goal in CHECKED_AT:
             assert person.bundle
             first, *others = held_out_accuracies(person.bundle.metadata)
@@ -173,7 +180,7 @@ def sorting() -> Iterator[Row]:
     for person in people:
         while person.waiting:
             person.answer(confirms=False, ticks=True)
-            person.refit()
+            person.rank()
     actions = [person.actions for person in people]
     yield Row("Sorting 100 flowers, on average", statistics.mean(actions), "At most", max(actions), "actions")
     yield Row("The ticks besides", statistics.mean(person.ticks for person in people), "Photos", 100, "clicks")

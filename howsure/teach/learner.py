@@ -131,12 +131,11 @@ class Learner:
         listing = self.store.listing
         self.examiner.take_up(listing)
         queue = self.examiner.queue
-        has_all_labelled = not queue or queue[0][0] not in listing.labelled
-        if has_all_labelled and self.fitted.learnt != listing.to_learn:
-            self._refit(listing)
-            self._rank(listing)
-        elif not queue or time.monotonic() > self._rank_at:
-            self._rank(listing)
+        if not queue or queue[0][0] not in listing.labelled:  # every labelled photo has been examined
+            if is_stale := self.fitted.learnt != listing.to_learn:
+                self._refit(listing)
+            if is_stale or not queue or time.monotonic() > self._rank_at:
+                self._rank(listing)
         if not queue:
             return False
         self.examiner.take_turn(self.method)

@@ -20,7 +20,8 @@ from model.prediction import Verdict, judge
 from training.data.manifest import Row
 
 BLOCK = 256  # pictures are scored so many at a time
-LIKELIEST = 4
+LIKELIEST = 4  # classes are offered for a photo, if they have no number key
+GUIDE_PHOTOS = 1000  # are enough to pick close calls with, and are quick to fit
 SPREAD = 200  # the first so many are kept apart; the model is refitted long before they are labelled
 ALIKE = 0.3  # the cosine between standardised embeddings
 
@@ -80,7 +81,7 @@ def rank_pile(waiting: dict[str, bytes], labelled: Sequence[Row], bundle: Bundle
     others = [path for path in paths if path not in random]
     # Close calls lie where the model has few photos. If the photos that measure it helped to pick them, each of those
     # would be left out of a region that was then never filled, and the accuracy would come out too low.
-    if others and (guide := method.guide([row for row in labelled if row.is_model_chosen])):
+    if others and (guide := method.guide([row for row in labelled if row.is_model_chosen][:GUIDE_PHOTOS])):
         order = _closest_calls_first([waiting[path] for path in others], guide, method)
         others = [others[number] for number in order]
     found = _suggest([waiting[path] for path in paths], bundle, method) if bundle else ()
