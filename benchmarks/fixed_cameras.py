@@ -12,6 +12,7 @@ import typer
 import howsure
 from model.prediction import Verdict
 from model.uncertainty import Estimate
+from training.evaluation.summary import Summary
 
 FAULTY_PHOTOS = 8
 COLUMNS = ["Photos", "Trained on", "Subjects", "Test photos", "Scored", "Reported accuracy", "Test accuracy"]
@@ -35,7 +36,7 @@ def measure(folder: Path, temp: Path) -> list[object]:
         folder = with_faulty_photos(folder, temp / "data")
     trained = howsure.train(folder, temp / "model")
     summary = howsure.evaluate(folder, temp / "report", model=temp / "model")
-    assert trained.audited
+    assert trained.audited and isinstance(summary, Summary)
     held_out = trained.metadata.held_out
     confident = summary.verdicts[Verdict.CONFIDENT]
     return [
@@ -47,7 +48,7 @@ def measure(folder: Path, temp: Path) -> list[object]:
         _with_interval(held_out.top1),
         f"{summary.top1.value:.1%}",
         _with_interval(held_out.balanced),
-        f"{summary.balanced.value:.1%}" if summary.balanced else "",
+        f"{summary.balanced.value:.1%}",
         f"{confident.share * (confident.top1 or 0):.1%}",
     ]
 

@@ -20,6 +20,7 @@ from model.prediction import Verdict
 from training.data.manifest import labels_of, subjects_of
 from training.data.training_set import load_training_set
 from training.distributed import Process
+from training.evaluation.summary import Summary
 from training.overrides import Overrides, parse_overrides
 from training.pretrained.embeddings import embed_rows
 from training.pretrained.head import fit_head, scores_of
@@ -59,7 +60,7 @@ def measure(folder: Path, shape: str, unrelated: Path, settings: Overrides, temp
     train = remake(folder / "train", SHAPES[shape], temp / "train") if shape else folder / "train"
     trained = howsure.train(train, temp / "run", settings=settings)
     summary = howsure.evaluate(folder / "test", temp / "report", model=temp / "run", unrelated=unrelated)
-    assert trained.audited and summary.unrelated
+    assert trained.audited and isinstance(summary, Summary) and summary.unrelated
     audit = trained.audited.audit
     reported = trained.metadata.held_out.top1.value if trained.metadata.held_out.top1 else np.nan
     confident = summary.verdicts[Verdict.CONFIDENT]

@@ -100,7 +100,7 @@ def _in_record(rows: Sequence[Row], hashes: Hashes, stored: NDArray[np.uint8]) -
     is_seen = among(poses, hashes[~has_thumbnail])
     if len(known):
         proposed = np.flatnonzero(among(poses, known["hash"]))
-        both = np.concatenate([known, _thumbnails_of([rows[k] for k in proposed])])
+        both = np.concatenate([known, _thumbnails_of([rows[k] for k in proposed.tolist()])])
         copies = copy_numbers(both, find_matches(both, np.zeros(len(both), np.intp)), turned=True)
         is_seen[proposed] |= np.isin(copies[len(known) :], copies[: len(known)])
     return is_seen
