@@ -65,6 +65,7 @@ def test_cifar10(real_data, tmp_path):
     assert summary.open.ece.value <= 0.05
     assert summary.coverage.value >= 0.985
     assert summary.mean_set_size.value <= 1.3
+    assert not summary.drift.detected
 
 
 def test_it_knows_its_own_training_images(real_data, tmp_path):
@@ -81,6 +82,10 @@ def test_ordinary_photos(real_data):
     assert summary.unrelated.mixed.sure_top1 >= 0.95
     assert summary.unrelated.sure.value <= 0.04
     assert summary.unrelated.verdicts["unfamiliar"] >= 0.65
+
+
+def test_photos_of_other_things_are_drift(real_data):
+    assert summary_of(real_data / "photos-test" / "unrelated").drift.detected
 
 
 def test_the_map_is_faithful(real_data):
