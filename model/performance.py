@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from model.bundle.schema import MIN_SUBJECTS, HeldOut, InspectionResults, Metadata, SplitAccuracy
+from model.bundle.schema import MIN_SUBJECTS, Calibration, HeldOut, InspectionResults, Metadata, SplitAccuracy
 from model.text import counted, listed, quoted, share
 from model.uncertainty import Estimate, mean_of
 
@@ -126,6 +126,8 @@ def _with_balanced(
 def cautions(metadata: Metadata) -> Iterator[str]:
     """Say what a reader must know before trusting the measures."""
     counts = zip(metadata.classes, metadata.held_out.subjects, strict=True)
+    if chosen := metadata.held_out.model_chosen:
+        yield f"Photos that a model chose for labelling ({chosen:,}) train, but are no fair sample and are not measured."
     if mark := metadata.calibration.inspection:
         yield mark.promise
         if few := listed(map(quoted, metadata.unmeasured)):
@@ -141,7 +143,8 @@ def cautions(metadata: Metadata) -> Iterator[str]:
     if metadata.one_scene:
         yield "All classes were photographed in one scene, so the accuracy holds only for that camera and scene."
     yield from _test_against_held_out(metadata)
-    yield from _promises(metadata)
+    yield from _error_limit(metadata.calibration)
+    yield from _catch_promises(metadata)
 
 
 def _test_against_held_out(metadata: Metadata) -> Iterator[str]:
@@ -160,21 +163,26 @@ def _test_against_held_out(metadata: Metadata) -> Iterator[str]:
         yield "The accuracy is clearly higher on the test photos. If they show things that trained, believe the lower."
 
 
-def _promises(metadata: Metadata) -> Iterator[str]:
-    """Say how far `answers.max_error` and `answers.catch` could be met, and what they leave to a person."""
+def _error_limit(calibration: Calibration) -> Iterator[str]:
+    """Say whether `answers.max_error` could be promised, and what threshold it led to."""
+    if not (limit := calibration.max_error):
+        return
+    aim = f"at most {share(limit.wanted)} of confident answers are wrong"
+    threshold = f"An answer is confident from {share(calibration.confident_at)}."
+    if calibration.confident_at == 1:
+        threshold = "No answer is confident."
+    if limit.supported:
+        yield f"With 90% confidence, {aim} on photos like these. {threshold}"
+    elif limit.subjects_needed:
+        needed = f"That would take about {limit.subjects_needed:,} subjects to measure on."
+        yield f"There are too few subjects to promise that {aim}. {needed} {threshold}"
+    else:
+        yield f"Even the surest answers are wrong too often to promise that {aim}. {threshold}"
+
+
+def _catch_promises(metadata: Metadata) -> Iterator[str]:
+    """Say how far `answers.catch` could be promised, and what that leaves to a person."""
     calibration = metadata.calibration
-    if limit := calibration.max_error:
-        aim = f"at most {share(limit.wanted)} of confident answers are wrong"
-        threshold = f"An answer is confident from {share(calibration.confident_at)}."
-        if calibration.confident_at == 1:
-            threshold = "No answer is confident."
-        if limit.supported:
-            yield f"With 90% confidence, {aim} on photos like these. {threshold}"
-        elif limit.subjects_needed:
-            needed = f"That would take about {limit.subjects_needed:,} subjects to measure on."
-            yield f"There are too few subjects to promise that {aim}. {needed} {threshold}"
-        else:
-            yield f"Even the surest answers are wrong too often to promise that {aim}. {threshold}"
     for number, promise in calibration.catch.items():
         name = quoted(metadata.classes[number])
         if promise.promised < promise.wanted - 1e-9:

@@ -37,13 +37,15 @@ def build_bundle(fit: FitResult, settings: CalibrationSettings) -> tuple[Bundle,
     counts = subject_counts(fit.offered, classes)
     record = held_out_record(held_out.out_of_sample(classes), counts, calibration)
     measured = held_out.of_classes(set(compress(classes, measured_classes(counts, calibration))))
+    chosen = sum(row.is_model_chosen for row in fit.offered)
+    about_folds = {"out_of_fold": fit.out_of_fold, "same_subjects": fit.same_subjects, "model_chosen": chosen}
     pictures = Counter(row.label for row in counted_once(fit.trained) if row.split != "unrelated")
     metadata = Metadata(
         architecture=fit.architecture,
         classes=classes,
         preprocessing=fit.preprocessing,
         calibration=calibration,
-        held_out=record.model_copy(update={"out_of_fold": fit.out_of_fold, "same_subjects": fit.same_subjects}),
+        held_out=record.model_copy(update=about_folds),
         val=_split_accuracy(val, classes, calibration),
         test=_split_accuracy(fit.score(counted_once(fit.manifest.of("test"))), classes, calibration),
         class_images=[pictures[name] for name in classes],

@@ -44,6 +44,8 @@ def next_step(metadata: Metadata, audit: Audit) -> str:
     classes = metadata.classes
     sizes = sorted(zip(metadata.held_out.subjects, audit.sizes, map(quoted, classes), strict=True))
     few = [(subjects, photos, name) for subjects, photos, name in sizes if subjects < TRUSTED_SUBJECTS]
+    if few and metadata.held_out.model_chosen:
+        return f"To measure it better, label more randomly picked photos of {listed(name for _, _, name in few)}."
     if one_scene := listed(name for subjects, photos, name in few if subjects == 1 < photos):
         return f"All photos of {one_scene} show one thing or scene. Add photos of other ones, or from somewhere else."
     if repetitive := listed(

@@ -125,6 +125,7 @@ class HeldOut(Record):
     confident_wrong: Estimate | None = None  # the share of those that are wrong
     inspection: InspectionResults | None = None
     subjects: list[NonNegativeInt]  # by class
+    model_chosen: NonNegativeInt = 0  # photos that trained, but are not counted here because a model picked them
     out_of_fold: bool = False  # each image was scored by a head that was fitted on the others
     confusion: list[list[NonNegativeInt]]  # [true class][answer]
     bins: list[Bin] = Field(min_length=1)  # closed-set

@@ -120,7 +120,9 @@ def test_photos_that_a_model_chose_train_but_neither_measure_nor_calibrate(head,
         (data / name / "_model-chosen").mkdir()
         for seed in range(100, 130):
             blot(kind, seed).save(data / name / "_model-chosen" / f"{seed}.png")
-    metadata = head(data, "out", "data.subject=none").metadata
+    trained = head(data, "out", "data.subject=none")
+    metadata = trained.metadata
+    assert "a model chose for labelling (60)" in str(trained)
     assert (metadata.class_images, metadata.held_out.count, metadata.held_out.subjects) == ([40, 40], 20, [10, 10])
     assert metadata.calibration.coverage == pytest.approx(0.95) and metadata.held_out.top1.low < 0.85
     for file in data.glob("*/*.png"):

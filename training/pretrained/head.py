@@ -18,6 +18,7 @@ from training.pretrained.standardising import float_rows, moments, standardising
 
 PENALTY = 0.005  # on the mean squared error, over the root of the number of images; the features' variances add up to 1
 FEW = 300  # images, up to which there are ten folds. Larger sets have five, for speed.
+MANY = 3000  # images, past which three folds leave enough to train on
 GROUPED = 0.9  # with fewer subjects than this share of the pictures, accuracy on known subjects is measured too
 TERM_WEIGHTS = torch.tensor([0.5, 1, 1])  # how much each term of the OOD score counts, at the same spread
 
@@ -54,7 +55,8 @@ def fit_head(spec: PretrainedSpec, embeddings: Tensor, labels: Tensor, copies: T
     if len(subjects.unique()) < GROUPED * len(copies.unique()):
         outputs = out_of_fold(copies, 3, outputs)
         same_subjects = outputs[:, :classes]
-    outputs = out_of_fold(subjects, 10 if len(labels) <= FEW else 5, outputs)
+    fold_count = 10 if len(labels) <= FEW else 5 if len(labels) <= MANY else 3
+    outputs = out_of_fold(subjects, fold_count, outputs)
     logits, terms = outputs[:, :classes], outputs[:, classes:]
     term_weights = TERM_WEIGHTS / (terms.std(0) + 1e-4)
     ood_score.weights = tuple(term_weights.tolist())
