@@ -9,8 +9,8 @@ from torch.nn import functional
 
 from model.networks.inspection import Memory
 
-FOLDS = 5
-CENTRES_A_FOLD = 400
+FOLDS = 10
+CENTRES_A_FOLD = 200
 ROUNDS = 2  # of k-means; more gain nothing
 MIN_MEMBERS = 3  # of a cluster. The centre of a smaller one would give a patch of a photo away.
 

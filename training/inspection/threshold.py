@@ -1,10 +1,10 @@
 """Calibrating an inspection model: the threshold at which a part fails, and the temperature that names its fault."""
 
+import numpy as np
 import torch
 
 from model.bundle.schema import Calibration, NoneOfThese, PassMark
 from model.prediction import EVEN_PAST_THRESHOLD, SURE
-from training.calibration.conformal import conformal_cutoff
 from training.calibration.out_of_sample import MIN_SUBJECTS, OutOfSample, subject_shares
 from training.calibration.temperature import fit_temperature
 from training.fit_result import Scored, subject_counts
@@ -45,15 +45,19 @@ def with_new_threshold(calibration: Calibration, sample: OutOfSample, false_alar
 
 
 def pass_mark(sample: OutOfSample, subjects: int, normal: int, false_alarms: float) -> PassMark:
-    """Find the conformal threshold. Where the subjects are too few for it, it is the score of the worst good part."""
+    """Find the conformal threshold. Where the subjects are too few for it, it is the score of the worst good part.
+
+    A new part scores below the k-th lowest of n with a chance of k / (n + 1), and a subject's photos count once between
+    them. Between two ranks the threshold is interpolated, which errs on the safe side where scores thin out.
+    """
     good = sample.where(sample.labels == normal)
     shares = subject_shares(torch.zeros_like(good.labels), good.subjects)
-    cutoff = conformal_cutoff(good.scores.familiarity, 1 - false_alarms, shares)
+    ranked, order = good.scores.familiarity.sort()
+    chances = (shares[order].cumsum(0) - shares[order] + 1) / (shares.sum() + 1)
+    threshold = float(np.interp(false_alarms, chances, ranked)) - ROUNDING
     # With fewer subjects, each score came from a memory that held other photos of the same part.
     promised = max(false_alarms, 1 / (subjects + 1)) if subjects >= MIN_SUBJECTS else 1
-    return PassMark(
-        normal=normal, threshold=cutoff.value - ROUNDING, wanted=false_alarms, promised=promised, subjects=subjects
-    )
+    return PassMark(normal=normal, threshold=threshold, wanted=false_alarms, promised=promised, subjects=subjects)
 
 
 def _curve(mark: PassMark) -> NoneOfThese:

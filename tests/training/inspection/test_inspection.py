@@ -50,13 +50,14 @@ def test_a_taught_fault_is_named(fault_model, flaw):
     assert {(answer.verdict, answer.top[0].label) for answer in answers(fault_model, flaw)} == {("confident", flaw)}
 
 
-def test_the_threshold_keeps_its_promise_on_average():
-    generator = torch.Generator().manual_seed(0)
+@pytest.mark.parametrize("count", [19, 30, 39])
+def test_the_threshold_keeps_its_promise_on_average(count):
     failing = []
-    for scores in torch.randn(2000, 39, generator=generator):
-        sample = OutOfSample(Scores(torch.zeros(39, 1), scores), torch.zeros(39, dtype=torch.long), torch.arange(39))
-        failing.append(torch.special.ndtr(torch.tensor(pass_mark(sample, 39, 0, 0.05).threshold)))
-    assert torch.stack(failing).mean() == pytest.approx(0.05, abs=0.003)
+    for scores in torch.randn(2000, count, generator=torch.Generator().manual_seed(0)):
+        labels = torch.zeros(count, dtype=torch.long)
+        sample = OutOfSample(Scores(torch.zeros(count, 1), scores), labels, torch.arange(count))
+        failing.append(torch.special.ndtr(torch.tensor(pass_mark(sample, count, 0, 0.05).threshold)))
+    assert 0.045 < torch.stack(failing).mean() < 0.052
 
 
 def test_the_verdict_turns_at_the_threshold_and_gross_flaws_can_still_be_ranked(good_model):
