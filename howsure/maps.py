@@ -18,7 +18,7 @@ FOR_TOP = (0, 114, 255)
 FOR_RIVAL = (255, 128, 0)
 FOR_FLAW = (255, 0, 170)  # few parts are magenta
 MAX_OPACITY = 0.7
-FULL_FLAW = 8  # how far past the threshold a place is drawn in full colour, in standard deviations of good parts
+FULL_FLAW = 5  # how far past the threshold a place is drawn in full colour, in standard deviations of good parts
 
 
 def two_colour_map(margin: NDArray[np.float32]) -> Image.Image:
