@@ -52,27 +52,29 @@ class Explanation(NamedTuple):
 
 class Classifier:
     def __init__(self, bundle: Bundle, device: torch.device, dtype: torch.dtype | None = None) -> None:
-        self.metadata, self.device = bundle.metadata, device
+        self.metadata = bundle.metadata
+        self.device = device
         preprocessing = bundle.metadata.preprocessing
         self.scorer = Scorer(bundle.network, bundle.ood_score, preprocessing.views, device, dtype)
         self.batch_size = self.scorer.batch_size(preprocessing.size)
 
     @classmethod
     def load(cls, folder: Path | str | None = None, device: str | None = None) -> Self:
-        """The bundle in `folder` or the shipped one, on the named device or the best one present."""
+        """Load the model in `folder`, or the shipped one, onto the named device or the best one present."""
         chosen = pick_device(device)
         return cls(load_bundle(folder), chosen)
 
     def pixels(self, image: ImageInput) -> Pixels:
+        """Read an image, and shrink it to the square of bytes that the network takes."""
         preprocessing = self.metadata.preprocessing
         return preprocessing.pixels(read_image(image, preprocessing.size))
 
     def predict(self, path: ImageInput, top: int = TOP) -> Prediction:
-        """Takes a path, bytes, an open file, a PIL image or an RGB array. Raises `UnreadableImage` with the cause."""
+        """Classify a path, bytes, an open file, a PIL image or an RGB array. Raise `UnreadableImage` with the cause."""
         return self.predict_pixels([self.pixels(path)], top)[0]
 
     def predict_many(self, images: Iterable[ImageInput], top: int = TOP) -> list[Prediction]:
-        """In order. Raises `UnreadableImage` at the first that cannot be read, and names it."""
+        """Classify images in order. Raise `UnreadableImage` at the first that cannot be read, and name it."""
         one_array = getattr(images, "ndim", 1) not in (1, 4)  # a column of paths has one axis, a stack of pictures four
         if isinstance(images, str | bytes | os.PathLike) or one_array or hasattr(images, "seek"):
             raise TypeError("predict_many takes a list of images; give one image to predict")
@@ -100,7 +102,7 @@ class Classifier:
     def outcomes(
         self, items: Iterable[Item], pixels_of: Callable[[Item], Pixels], top: int = TOP
     ) -> Iterator[tuple[Item, Prediction | UnreadableImage]]:
-        """In order and in constant memory. Later items are decoded while these are in the network."""
+        """Yield each item with its answer or its error, in order. Later items are decoded while earlier ones run."""
         for batch in prefetched(pixels_of, items, self.scorer.stream_size(self.metadata.preprocessing.size)):
             readable = [found for _, found in batch if not isinstance(found, UnreadableImage)]
             answers = iter(self.predict_pixels(readable, top))
@@ -108,12 +110,13 @@ class Classifier:
                 yield item, found if isinstance(found, UnreadableImage) else next(answers)
 
     def predict_pixels(self, pixels: Sequence[Pixels], top: int = TOP) -> list[Prediction]:
-        """For what `pixels` returns. Each answer lists the `top` likeliest classes."""
+        """Classify images that `pixels` has prepared. Each answer lists the `top` likeliest classes."""
         if top < 1:
             raise ValueError(f"top is a number of classes, 1 or more, not {top}")
         if not len(pixels):
             return []
-        stack, side = np.stack(pixels), self.metadata.preprocessing.size
+        stack = np.stack(pixels)
+        side = self.metadata.preprocessing.size
         if stack.shape[1:] != (side, side, 3) or stack.dtype != np.uint8:
             raise ValueError(f"this model takes uint8 pixels of {side} x {side} x 3; give other images to predict_many")
         judgement = judge(self.scorer.score(torch.from_numpy(stack)), self.metadata.calibration)
@@ -121,7 +124,7 @@ class Classifier:
 
     @torch.no_grad()
     def examine(self, pixels: Pixels, rival: int | None = None, top: int = TOP) -> Examination:
-        """The answer and its evidence against `rival`, by default the runner-up, from one pass."""
+        """Answer one image, with the evidence for its top class against `rival`, which is by default the runner-up."""
         by_view, maps = self.scorer(as_images(torch.tensor(pixels[None], device=self.device)))
         scores = Scores(*(part.cpu() for part in by_view.averaged()))
         judgement = judge(scores, self.metadata.calibration)

@@ -109,7 +109,7 @@ def _of_split(split: SplitAccuracy | None, name: str, meaning: str, classes: lis
 def _with_balanced(
     plain: Measure, record: HeldOut | SplitAccuracy, sizes: list[int], classes: list[str]
 ) -> list[Measure]:
-    """Where classes are uneven, put balanced accuracy and the lowest recalls before the plain accuracy."""
+    """List the plain accuracy. If classes are uneven, balanced accuracy and the lowest recalls come before it."""
     if not record.balanced or not is_uneven(sizes):
         return [plain]
     meaning = f"{plain.meaning} Every class counts equally, however few photos it has."
@@ -127,7 +127,7 @@ def cautions(metadata: Metadata) -> Iterator[str]:
     """Say what a reader must know before trusting the measures."""
     counts = zip(metadata.classes, metadata.held_out.subjects, strict=True)
     if chosen := metadata.held_out.model_chosen:
-        yield f"Photos that a model chose for labelling ({chosen:,}) train, but are no fair sample and are not measured."
+        yield f"Photos that a model chose for labelling ({chosen:,}) train, but are not a fair sample to measure on."
     if mark := metadata.calibration.inspection:
         yield mark.promise
         if few := listed(map(quoted, metadata.unmeasured)):

@@ -21,7 +21,7 @@ PREDICTIONS_FILE = "predictions.csv"
 COLUMNS = ("file", "label", "answer", "verdict", "none_of_these")
 
 
-class Example(NamedTuple):
+class ShownPhoto(NamedTuple):
     picture: str
     file: str
     label: str
@@ -48,10 +48,10 @@ def _page(evaluation: Evaluation, metadata: Metadata, judgement: Judgement) -> s
     least_familiar = evaluation.scored.scores.familiarity.argsort()[:SHOWN].tolist()
     if isinstance(summary, InspectionSummary):
         correct = correct_answers(evaluation.scored.out_of_sample(summary.classes), metadata.calibration)
-        mistakes = _examples(evaluation, judgement, (~correct).nonzero()[:SHOWN, 0].tolist())
+        mistakes = _shown(evaluation, judgement, (~correct).nonzero()[:SHOWN, 0].tolist())
         return TEMPLATES.get_template("inspection.html").render(values, mistakes=mistakes, unfamiliar=[])
     if not isinstance(summary, Summary):
-        unfamiliar = _examples(evaluation, judgement, least_familiar)
+        unfamiliar = _shown(evaluation, judgement, least_familiar)
         return TEMPLATES.get_template("batch.html").render(values, unfamiliar=unfamiliar)
     confidence, answers = judgement.probabilities.max(1)
     rows = evaluation.scored.rows
@@ -60,18 +60,18 @@ def _page(evaluation: Evaluation, metadata: Metadata, judgement: Judgement) -> s
     return TEMPLATES.get_template("evaluation.html").render(
         values,
         risk=trade_off(curve, summary.verdicts[Verdict.CONFIDENT].share, summary.confident_wrong),
-        mistakes=_examples(evaluation, judgement, list(wrong)[:SHOWN]),
-        unfamiliar=_examples(evaluation, judgement, least_familiar if summary.drift and summary.drift.detected else []),
+        mistakes=_shown(evaluation, judgement, list(wrong)[:SHOWN]),
+        unfamiliar=_shown(evaluation, judgement, least_familiar if summary.drift and summary.drift.detected else []),
     )
 
 
-def _examples(evaluation: Evaluation, judgement: Judgement, chosen: Iterable[int]) -> list[Example]:
+def _shown(evaluation: Evaluation, judgement: Judgement, chosen: Iterable[int]) -> list[ShownPhoto]:
     """Make a picture and a caption for each of the chosen images."""
     rows = evaluation.scored.rows
     confidence, answers = judgement.probabilities.max(1)
     verdicts = judgement.verdicts
     return [
-        Example(
+        ShownPhoto(
             picture=preview(rows[k].file),
             file=rows[k].file.parts[-1],  # reports get passed around, so no local path
             label=rows[k].label,

@@ -30,7 +30,9 @@ def _from_1(fields: Fields) -> Fields:
     The ranking, the closed-set probabilities and the sets stay. Verdicts near the cutoffs change, since they now follow
     from the probabilities: "none of these" has only to beat the top class, and it takes from the 90% that is confident.
     """
-    calibration, held_out, origin = fields["calibration"], fields["held_out"], fields["origin"]
+    calibration = fields["calibration"]
+    held_out = fields["held_out"]
+    origin = fields["origin"]
     unfamiliar, confident = calibration.pop("familiarity_cutoff"), calibration.pop("confident_cutoff")
     # The curve passes a half at the first cutoff and a tenth at the second, unless that takes a slope over 1. The score
     # is in log-odds, so such a slope would claim more than it knows.

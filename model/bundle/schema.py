@@ -228,6 +228,7 @@ class Metadata(Record):
 
     @model_validator(mode="after")
     def _classes_agree(self) -> Self:
+        """Check that everything that is kept by class fits the list of classes."""
         count = len(self.classes)
         rules = self.calibration
         if len(set(self.classes)) != count:

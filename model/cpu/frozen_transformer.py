@@ -15,7 +15,10 @@ class Bf16Attention(nn.Module):
 
     def __init__(self, trained: Any) -> None:
         super().__init__()
-        self.qkv, self.q_norm, self.k_norm, self.proj = trained.qkv, trained.q_norm, trained.k_norm, trained.proj
+        self.qkv = trained.qkv
+        self.q_norm = trained.q_norm
+        self.k_norm = trained.k_norm
+        self.proj = trained.proj
         self.num_heads, self.scale = trained.num_heads, trained.scale
 
     def forward(self, tokens: Tensor, **_: object) -> Tensor:

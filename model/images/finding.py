@@ -41,6 +41,7 @@ def videos_note(count: int) -> str:
 
 
 def _walk(folder: str, also: tuple[str, ...], links: bool, ancestors: tuple[str, ...]) -> Iterator[Found]:
+    """Yield the images under a folder, and a reason for each link or folder that cannot be followed."""
     if len(ancestors) > MAX_DEPTH:
         yield Found(folder, TOO_DEEP)
         return

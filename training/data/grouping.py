@@ -8,7 +8,7 @@ import numpy as np
 from model.bundle.private import Thumbnails
 from training.data.copies.groups import Numbers, merged
 from training.data.copies.hashes import hash_groups, layout_groups, stacked
-from training.data.copies.scenes import Scene, find_scenes
+from training.data.copies.scenes import SceneKind, find_scenes
 from training.data.copies.thumbnails import copy_numbers, find_matches, repeat_numbers
 from training.data.decoding import Identity, read_thumbnails
 from training.data.entries import Entry
@@ -37,7 +37,7 @@ def group_images(images: Images, near_copies: bool, progress: Progress) -> tuple
         copy, group, subject, scene = (numbers[place] for numbers in by_picture)
     else:
         copy = group = subject = place
-        scene = np.full(len(images), Scene.NONE)
+        scene = np.full(len(images), SceneKind.NONE)
         one_scene = False
     first: dict[str, int] = {}
     named = [first.setdefault(entry.subject, k) if entry.subject else k for k, (entry, _) in enumerate(images)]
@@ -59,8 +59,8 @@ def _group_pictures(pictures: Images, progress: Progress) -> tuple[Grouping, boo
     repeats[proposed] = repeat_numbers(thumbnails, matches, labels[proposed])
     layouts = merged(hashed, layout_groups(upright))
     scenes, one_scene = _scenes(pictures, labels, layouts, turned, progress)
-    groups = merged(copies, turned, np.where(scenes == Scene.NONE, hashed, alone))
-    subjects = merged(groups, repeats, np.where(scenes == Scene.OWN, layouts, alone))
+    groups = merged(copies, turned, np.where(scenes == SceneKind.NONE, hashed, alone))
+    subjects = merged(groups, repeats, np.where(scenes == SceneKind.OWN, layouts, alone))
     return Grouping(merged(copies), groups, subjects, scenes), one_scene
 
 

@@ -38,7 +38,7 @@ class Row(NamedTuple):
     copy: int  # one picture, resized or compressed, which counts once
     group: int  # with its mirrors, near-duplicates and named subject, which are never in two splits
     subject: int  # with the other photos of the same thing, which never score one another
-    scene: int  # a `Scene`: whether a fixed camera took it
+    scene: int  # a `SceneKind`: whether a fixed camera took it
     named_subject: str = ""  # as a folder, a table or the file's name gives it
 
     @property

@@ -146,6 +146,7 @@ def _holds_image(member: ZipMember) -> bool:
 
 
 def _download(name: str) -> Iterator[File]:
+    """Download CIFAR through torchvision, and yield its images as though they lay in class folders."""
     from torchvision import datasets  # slow to import, and only this needs it
 
     loader = datasets.CIFAR10 if name == "cifar10" else datasets.CIFAR100

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from model.errors import UserError
 from model.text import counted, listed, quoted
-from training.data.copies.scenes import Scene
+from training.data.copies.scenes import SceneKind
 from training.data.entries import EXPECTED, Entry, list_entries, list_unrelated, relabelled
 from training.data.labels.names import match_key
 from training.data.manifest import Manifest, Reason, Row, build_manifest, distinct
@@ -76,7 +76,7 @@ def normal_class(classes: Sequence[str], data: InspectionData) -> str:
 
 
 def _with_loose_photos_as_normal(entries: list[Entry], data: InspectionData) -> list[Entry]:
-    """If no training photo has a class, take them all to show good parts."""
+    """Label the training photos as good parts, if none of them has a class."""
     labels = {entry.label for entry in entries if entry.split == "train"}
     if labels == {""}:
         return [entry._replace(label=data.normal or "good") if entry.split == "train" else entry for entry in entries]
@@ -116,7 +116,7 @@ def load_training_set(
     require_per_class(((name, sizes[name]) for name in (manifest.classes if len(manifest.classes) > 1 else classes)), 1)
     if copies := len(train) - len({row.copy for row in train}):
         progress.note(f"Counted once with the originals: {counted(copies, 'resized or compressed image')}")
-    tested = {row.subject for row in manifest.of("val", "test") if row.scene == Scene.OWN}
+    tested = {row.subject for row in manifest.of("val", "test") if row.scene == SceneKind.OWN}
     if same_scene := sorted({row.label for row in train if row.subject in tested}):
         progress.note(
             f"No other class shows the scene of {listed(map(quoted, same_scene))}, and the validation or test photos "

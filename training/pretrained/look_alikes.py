@@ -12,7 +12,7 @@ from torch.nn import functional
 from model.images.perceptual_hash import BIT_BYTES
 from model.networks.pretrained import PretrainedSpec
 from training.data.copies.groups import Numbers, connected, merged
-from training.data.copies.scenes import Scene
+from training.data.copies.scenes import SceneKind
 from training.data.manifest import Manifest, Row, hashes_of, labels_of, subjects_of
 from training.pretrained.standardising import float_rows, moments, standardising_scale
 
@@ -30,7 +30,7 @@ Features = Callable[[Tensor], Tensor]  # from row numbers to a vector for each
 def with_look_alikes(manifest: Manifest, rows: Sequence[Row], embeddings: Tensor, spec: PretrainedSpec) -> Manifest:
     """Return the manifest with the subjects of `rows` merged where their embeddings look alike."""
     layouts = torch.from_numpy(np.unpackbits(hashes_of(rows)[:, :BIT_BYTES], axis=1))
-    shared = torch.tensor([row.scene == Scene.SHARED for row in rows])
+    shared = torch.tensor([row.scene == SceneKind.SHARED for row in rows])
     subjects = find_subjects(spec, embeddings, labels_of(rows, manifest.classes), subjects_of(rows), layouts, shared)
     return manifest.with_subjects(rows, subjects.tolist())
 

@@ -21,7 +21,7 @@ NEIGHBOURS = 16  # how many of the most similar sets of pictures are searched fo
 Sample = NDArray[np.uint8]  # (N, side, side, 3)
 
 
-class Scene(IntEnum):
+class SceneKind(IntEnum):
     """What is known of the scene that a picture shows."""
 
     NONE = 0  # it is no fixed camera's, so a picture with the same hash is a near-duplicate
@@ -32,12 +32,12 @@ class Scene(IntEnum):
 def find_scenes(
     labels: Numbers, groups: Numbers, read: Callable[[Numbers], Sample], one_class: bool
 ) -> tuple[Numbers, bool]:
-    """Return each picture's `Scene`, and whether all the classes show one scene.
+    """Return each picture's `SceneKind`, and whether all the classes show one scene.
 
     The pictures are distinct and in a random order. `groups` are by hash, and `read` gives the chosen ones' thumbnails.
     """
     class_sizes = np.bincount(labels)
-    scenes = np.full(len(labels), Scene.NONE)
+    scenes = np.full(len(labels), SceneKind.NONE)
     if not len(labels):
         return scenes, False
     classes = members_of(labels)
@@ -45,13 +45,13 @@ def find_scenes(
     for members in members_of(groups, at_least=2):
         present, counts = np.unique(labels[members], return_counts=True)
         if np.sum(counts >= SOME * np.minimum(class_sizes[present], len(members))) > 1:  # more than a stray
-            scenes[members] = Scene.SHARED
+            scenes[members] = SceneKind.SHARED
         for label in present[counts >= np.maximum(MIN_PICTURES, SOME * class_sizes[present])]:
             sets.append(members[labels[members] == label])
     chosen = [members[:SAMPLE] for members in sets]
     samples = np.split(read(np.concatenate(chosen)), np.cumsum([len(members) for members in chosen])[:-1])
     if len(labels) >= MIN_PICTURES and all(_same_scene(samples[0], sample) for sample in samples[: len(classes)]):
-        return np.full(len(labels), Scene.SHARED), True
+        return np.full(len(labels), SceneKind.SHARED), True
 
     backdrops = np.array([np.median(sample[:, ::4, ::4], axis=0).ravel() for sample in samples])
     nearest = KDTree(backdrops).query(backdrops, range(1, 1 + min(NEIGHBOURS, len(sets))), p=1)[1]
@@ -60,9 +60,9 @@ def find_scenes(
         if len(members) < MIN_PICTURES or not _same_scene(sample, sample):
             continue
         if any(labels[sets[other][0]] != label and _same_scene(sample, samples[other]) for other in others):
-            scenes[members] = Scene.SHARED
+            scenes[members] = SceneKind.SHARED
         elif len(members) >= MUCH * class_sizes[label]:  # a smaller one is a burst
-            scenes[members] = np.maximum(scenes[members], Scene.SHARED if one_class else Scene.OWN)
+            scenes[members] = np.maximum(scenes[members], SceneKind.SHARED if one_class else SceneKind.OWN)
     return scenes, False
 
 

@@ -45,6 +45,7 @@ def leaves(value: object, key: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _read_csv(text: str) -> Grid:
+    """Parse delimited text into rows of cells, keeping every cell as text."""
     import pandas as pd  # slow to import, and most sources have no table
 
     lines = re.sub(r'(?<![^\t;,|\n]) *(?:"[^"]*")+', "", text).split("\n")  # without quoted cells
