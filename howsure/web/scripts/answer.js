@@ -49,7 +49,7 @@ async function showPhoto(view, photo, settled) {
     box.innerHTML = html;
     box.dataset.model = model;
     if (!showable) showPicture(picture, $(".photo", box).src); // the server's reading of it
-    $(".show-raw", box).checked = showsRaw;
+    for (const toggle of box.querySelectorAll(".show-raw")) toggle.checked = showsRaw;
     view.dispatchEvent(new CustomEvent("answered", { bubbles: true, detail: photo }));
   } catch (failure) {
     if (signal.aborted) return;
