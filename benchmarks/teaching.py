@@ -34,7 +34,8 @@ from training.bundling import build_bundle
 from training.data.cache import Cache, cache_key
 from training.data.decoding import identify
 from training.data.labels.names import MODEL_CHOSEN
-from training.data.manifest import Manifest, by
+from training.data.manifest import Manifest, by, labels_of
+from training.data.manifest import Row as ManifestRow
 from training.data.sources import list_files
 from training.data.training_set import for_audit, for_training, load_training_set
 from training.pretrained.embeddings import cache_kind
@@ -122,7 +123,7 @@ class SimulatedPerson:
                 row = row._replace(file=row.file._replace(parts=(label, MODEL_CHOSEN, path)))
             self.labelled.append(row)
 
-    def true_accuracy(self, balanced: bool = False) -> float:
+    def true_accuracy(self, balanced: bool) -> float:
         assert self.bundle
         answers = self.method.scores([row.digest for row in self.test], self.bundle).logits.argmax(1)
         names = [self.bundle.metadata.classes[number] for number in answers.tolist()]
@@ -190,21 +191,27 @@ def order() -> Iterator[Row]:
     """Find how many labels the pile's order needs, with no ticks, to be as accurate as a random order."""
     for name in INDEPENDENT:
         manifest, method = _embedded(name)
-        by_chance = [SimulatedPerson(manifest, method, seed, start=1) for seed in range(DRAWS)]
-        for person in by_chance:
-            person.labelled += list(person.waiting.values())[: (RANDOM_LABELS - 1) * len(manifest.classes)]
-            person.refit()
-        goal = statistics.mean(person.true_accuracy() for person in by_chance)
+        classes = len(manifest.classes)
         people = [SimulatedPerson(manifest, method, seed, start=1) for seed in range(DRAWS)]
-        while statistics.mean(person.true_accuracy() for person in people) < goal:
-            for person in people:
-                for _ in manifest.classes:
-                    person.answer(confirms=False, ticks=False)
-                person.refit()
-        needed = len(people[0].labelled) / len(manifest.classes)
-        yield Row(
-            f"The pile's order reaches {goal:.1%} on {name}", needed, "At random", RANDOM_LABELS, "labels a class"
+        goal = statistics.mean(
+            _quick_accuracy(person, [*person.labelled, *person.waiting.values()][: RANDOM_LABELS * classes])
+            for person in people
         )
+        while statistics.mean(_quick_accuracy(person, person.labelled) for person in people) < goal:
+            for person in people:
+                for _ in range(classes):
+                    person.answer(confirms=False, ticks=False)
+                person.rank()
+        needed = len(people[0].labelled) / classes
+        yield Row(f"The pile's order reaches {goal:.1%} on {name}", needed, "Random", RANDOM_LABELS, "labels a class")
+
+
+def _quick_accuracy(person: SimulatedPerson, rows: list[ManifestRow]) -> float:
+    """Measure the true accuracy of a head that is fitted on these rows, without its cross-validation."""
+    head = person.method.guide(rows)
+    assert head
+    answers = head(person.method.stacked([row.digest for row in person.test])).argmax(1)
+    return float(accuracy_score(labels_of(person.test, person.manifest.classes), answers))
 
 
 @contextmanager

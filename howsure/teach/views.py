@@ -28,7 +28,7 @@ from model.text import quoted
 from training.data.audit import Audit
 from training.inspection.train_memory import MIN_GOOD_PHOTOS
 from training.recipe import InspectionRecipe
-from training.training_summary import next_step
+from training.training_summary import TRUSTED_SUBJECTS, next_step
 
 HERE = Path(__file__).parent
 TEMPLATES = environment(HERE / "templates", HERE / "scripts", *rendering.FOLDERS)
@@ -40,6 +40,7 @@ TEMPLATES.globals |= {
     "MIN_SUBJECTS": MIN_SUBJECTS,
     "MIN_GOOD_PHOTOS": MIN_GOOD_PHOTOS,
 }
+TEMPLATES.globals |= {"TRUSTED_SUBJECTS": TRUSTED_SUBJECTS}
 TEMPLATES.globals |= {"next_step": next_step, "cautions": cautions, "held_out_accuracies": held_out_accuracies}
 NUMBER_KEYS = 9
 Name = Annotated[str, AfterValidator(decoded)]
@@ -98,8 +99,13 @@ class Snapshot:
 
     def __init__(self, learner: Learner, saves: Saves, tab: TabState, claimed: Collection[str] = ()) -> None:
         """`claimed` are the photos that other people have on screen."""
-        self.store, self.saves, self.tab, self.claimed = learner.store, saves, tab, claimed
-        self.listing, self.fitted, self.ranking = learner.store.listing, learner.fitted, learner.ranking
+        self.store = learner.store
+        self.saves = saves
+        self.tab = tab
+        self.claimed = claimed
+        self.listing = learner.store.listing
+        self.fitted = learner.fitted
+        self.ranking = learner.ranking
         self.examined = learner.examiner.examined.copy()
         self.queued = len(learner.examiner.queue)
         self.no_model = learner.engine.no_model

@@ -40,7 +40,7 @@ def _home_of_folder(folder: str) -> str:
 
 
 def is_model_chosen(path: str) -> bool:
-    return f"/{MODEL_CHOSEN}/" in path
+    return f"/{MODEL_CHOSEN}/" in f"/{path}"
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ const polling = { latest: 0, timer: 0, model: 0, lost: "", renewWith: null, wait
 addEventListener("pagehide", () => sessionStorage.setItem("teach", JSON.stringify({ who: tabState.who, keys: tabState.keys })));
 addEventListener("pageshow", () => sessionStorage.removeItem("teach"));
 Object.assign(tabState, JSON.parse(sessionStorage.getItem("teach")));
+sessionStorage.removeItem("teach");
 
 const shownQuestion = () => $("#teach [data-question]");
 const heldPhotos = () => all("#teach .work [data-photo], #teach [data-question] .ticks input").map((node) => node.dataset.photo ?? node.value);

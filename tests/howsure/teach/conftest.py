@@ -10,8 +10,8 @@ def teaching(tiny_backbone, tmp_path_factory):
     """Starts `howsure teach` on a folder. It saves beside that folder, in `saved`."""
 
     @contextmanager
-    def start(folder, **variables):
-        command = (HOWSURE, "teach", folder, "--out", folder.with_name("saved"), *as_options(tiny_backbone))
+    def start(folder, *options, **variables):
+        command = (HOWSURE, "teach", folder, "--out", folder.with_name("saved"), *as_options(tiny_backbone), *options)
         with serving(tmp_path_factory.mktemp("teach"), command, **variables) as server:
             yield server
 

@@ -233,7 +233,7 @@ def test_inspection_learns_from_bursts_of_one_class_and_asks_which_is_good_when_
         class_folders(root / "fine", {f"burst-{number}": 2}, 10 * number)
     learner = learnt(with_pile(root, 12), recipe="inspection")
     html = html_of(snapshot(learner, tags={"standing": "", "work": ""}, view="label"))
-    assert learner.engine.metadata.classes == ["fine"] and "At most 20%" in html and "15 more good parts" in html
+    assert learner.engine.metadata.classes == ["fine"] and "At most 20.0%" in html and "15 more good parts" in html
     assert len(learner.ranking.suggestions) == 12
     class_folders(root, {"fine": 0, "dent": 3})
     assert "Which class holds the good parts?" in html_of(snapshot(caught_up(learner), tags={"standing": ""}))

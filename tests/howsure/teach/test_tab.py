@@ -135,6 +135,25 @@ def test_from_an_empty_folder_to_a_saved_model_by_camera(open_tab, root):
     expect(page.locator("#webcam .bars li:not(.none) .name").first).to_have_text("desk")
 
 
+def test_inspection_is_shown_a_good_part_by_camera_and_then_fails_another(open_tab, teaching, tmp_path):
+    with teaching(root := tmp_path / "parts", "--recipe", "inspection") as server:
+        page = open_tab(PHONE, server.url)
+        expect(page.locator("#teach")).to_contain_text("Teach it what a good part looks like")
+        make_class(page, "good")
+        card(page, "good").get_by_role("button", name="Camera").click()
+        button(page, "Hold to take photos").hover()
+        expect(button(page, "Hold to take photos")).to_be_enabled()
+        page.mouse.down()
+        wait_until(page, lambda: len(files_in(root)) > 5)
+        page.mouse.up()
+        button(page, "Done").click()
+        expect(page.locator("#standing")).to_contain_text("With 1 good subject, there are too few")
+        expect(page.locator("#standing")).to_contain_text("How many faults it misses has not been measured")
+        button(page, "Try it").click()
+        choose(page, as_file("other.png", encoded(blot(0, 0))))
+        expect(page.locator(VERDICT)).to_contain_text("Fail")
+
+
 def test_a_dropped_folder_gives_classes_that_can_be_edited_and_all_of_it_undone(open_tab, root, tmp_path):
     page, dropped = open_tab(), with_pile(class_folders(tmp_path / "mine", {"red": 3, "green": 3}), 2)
     page.locator("#teach").get_by_label("Choose a folder").set_input_files(dropped)
