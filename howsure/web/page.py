@@ -54,6 +54,7 @@ def page_values(settings: ServerSettings, metadata: Metadata | None) -> dict[str
     examples = read_examples(settings.examples) if settings.examples else built_in
     return {
         "metadata": metadata,
+        "inspects": bool(metadata and metadata.calibration.inspection),
         "model_id": model_id(metadata) if metadata else None,
         "title": settings.shown_title,
         "locked": bool(settings.password),

@@ -72,7 +72,8 @@ class PassMark(Record):
             instead = f"What can be promised is at most {share(self.promised)}."
         return (
             f"With {counted(self.subjects, 'good subject')}, there are too few subjects to promise that at most "
-            f"{share(self.wanted)} of good parts will fail. {instead} {self.subjects_lacking:,} more would do."
+            f"{share(self.wanted)} of good parts will fail. {instead} "
+            f"It would take {counted(self.subjects_lacking, 'more subject')}."
         )
 
 

@@ -43,7 +43,8 @@ function redraw() {
 
 const kindOf = ({ kind }) => (kind === "unreadable" || kind === "unsent" ? "failed" : kind);
 const labelOf = ({ kind, prediction }) => (prediction && kind !== "unfamiliar" ? prediction.top[0].label : null);
-const isOfKind = (photo, kind = gallery.kind) => kind === "all" || kindOf(photo) === kind;
+const outcomeOf = ({ tile }) => $(".pass, .fail", tile)?.className; // only an inspection model's tiles have one
+const isOfKind = (photo, kind = gallery.kind) => ["all", kindOf(photo), outcomeOf(photo)].includes(kind);
 const isOfClass = (photo) => !gallery.label || labelOf(photo) === gallery.label;
 
 function draw(sortNow = false) {
