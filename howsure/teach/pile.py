@@ -48,7 +48,7 @@ class Ranking:
 
     def due(self, model_chosen: int) -> list[str]:
         """List the random photos to ask about now, given how many of the model's choices have been labelled."""
-        return [path for path, place in self.random.items() if place < random_share_size(model_chosen)]
+        return [path for path, place in self.random.items() if place < random_photos_needed(model_chosen)]
 
     def look_alikes(self, path: str) -> list[str]:
         """List the photos outside the random share, with the nearest to this one first.
@@ -62,9 +62,14 @@ class Ranking:
         return [other for other in nearest if other != path and other not in self.random]
 
 
+def random_photos_needed(photos: int) -> int:
+    """Say how many random photos it takes to measure a model of so many: 30 for 100, and 300 for 10,000."""
+    return math.ceil(3 * math.sqrt(photos))
+
+
 def random_share_size(photos: int) -> int:
-    """Say how many random photos go with so many others: 20 with 100, and 200 with 10,000."""
-    return math.ceil(2 * math.sqrt(photos))
+    """Say how many of a folder's photos are set aside. A small one spares fewer, such as 20 of 100, or 9 of 30."""
+    return min(random_photos_needed(photos), round(photos**0.65))
 
 
 def rank_pile(waiting: dict[str, bytes], labelled: Sequence[Row], bundle: Bundle | None, method: Method) -> Ranking:

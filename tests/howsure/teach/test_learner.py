@@ -21,6 +21,7 @@ from model.errors import UserError
 from model.scorer import Runner
 from tests.pictures import blot, bursts, class_folders
 from tests.running import as_options, recipe_with, train_tiny
+from training.data.labels.names import MODEL_CHOSEN
 from training.progress import Progress
 
 
@@ -168,6 +169,17 @@ def test_only_a_random_share_of_the_pile_measures_the_model_and_it_is_asked_at_i
     assert offered and not offered & random and "mr" in kinds and "rm" in kinds
     metadata = caught_up(learner).fitted.bundle.metadata
     assert (metadata.origin.data.train_images, metadata.held_out.count) == (100, 20 + len(random))
+
+
+def test_the_photos_that_measure_the_model_have_no_say_in_which_close_calls_come_first(learnt, tmp_path):
+    root = with_pile(class_folders(tmp_path / "data", {"red": 4, "green": 4}), 30)
+    class_folders(root, {f"red/{MODEL_CHOSEN}": 3, f"green/{MODEL_CHOSEN}": 3}, 50)
+    learner = learnt(root)
+    before = learner.ranking
+    assert before.others != [path for path in before.paths if path not in before.random]
+    learner.store.label("1", ["red/0.png", "red/1.png"], "green")
+    after = caught_up(learner).ranking
+    assert after.others == before.others and after.suggestions != before.suggestions
 
 
 def test_a_question_stays_as_it_was_put_even_if_its_photo_goes(learnt, tmp_path):
