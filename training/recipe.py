@@ -27,6 +27,7 @@ class DataSettings(Record):
     file: Name | None = None  # the column of the label table that names the images
     label: Name | None = None  # a column of the label table, or a pattern whose group is read from the path
     subject: Name | None = None  # the same, or `folder`, or `none`
+    no_label: Names = ()  # cells or class folders that stand for a missing label, such as `NA`
     exclude: Names = ()
 
     @property

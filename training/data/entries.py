@@ -8,18 +8,18 @@ from model.images.finding import find_images, is_clutter
 from model.text import listed, quoted
 from training.data.labels.candidates import choose_reading, folder_reading
 from training.data.labels.class_folders import FolderLayout, Place, folder_layout
-from training.data.labels.class_names import class_names, require_readable
+from training.data.labels.class_names import class_names, require_no_stray_na, require_readable
+from training.data.labels.inputs import LabelInputs
 from training.data.labels.names import is_placeholder, is_storage, match_key, plain_split, setting
 from training.data.labels.patterns import offered_pattern
 from training.data.labels.readings import Reading
 from training.data.labels.subjects import named_subjects, splits_in_column
 from training.data.labels.table_files import MAX_CELL_LENGTH, SEVERAL
 from training.data.labels.tables import heading_key, require_sound
-from training.data.masks import without_ground_truth
 from training.data.scan import Scan, scan_files, scan_source
 from training.data.sources import DOWNLOADS, Entry, File, list_files
 from training.progress import Progress
-from training.recipe import DataSettings
+from training.recipe import DataSettings, InspectionData
 
 EXPECTED = (
     "expected FOLDER/<class>/<images>, FOLDER/train/<class>/<images> with val/ and test/ alike, "
@@ -28,46 +28,48 @@ EXPECTED = (
 
 
 def list_entries(
-    source: str, settings: DataSettings, progress: Progress, known: Collection[str] = (), *, needs_classes: bool = True
+    source: str, settings: DataSettings, progress: Progress, model_classes: Collection[str] = ()
 ) -> list[Entry]:
     """List a source's images with their labels, or refuse it with the setting that would give them.
 
-    `known` are the classes of a model that `settings` were stored with, so those settings need not fit this source.
-    With them, or without `needs_classes`, loose images and a single class are listed as they are.
+    Give `model_classes` if the source is read for a trained model. For that, and for inspection, loose images and a
+    single class are listed as they are.
     """
     scan = scan_source(source, settings, progress)
-    if settings.file and not known and heading_key(settings.file) not in {table.file_heading for table in scan.tables}:
+    inputs = LabelInputs(scan.paths, scan.tables, settings, frozenset(map(match_key, model_classes)))
+    file_headings = {table.file_heading for table in scan.tables}
+    if settings.file and not model_classes and heading_key(settings.file) not in file_headings:
         raise UserError(f"data.file {quoted(settings.file)} is no column that names the images of {source}")
-    keys = set(map(match_key, known))
-    kept = keys | {match_key(name) for members in settings.groups.values() for name in members}
-    layout, places = _place_images(scan, keys if needs_classes else keys | _lone_classes(scan, settings), kept)
-    folders = folder_reading(places, kept)
-    reading = choose_reading(settings.label, scan.tables, scan.paths, folders, keys, kept)
+    layout, places = _place_images(inputs, inputs.model_classes | _inspection_classes(inputs))
+    folders = folder_reading(inputs, places)
+    reading = choose_reading(inputs, folders)
     require_sound(reading.tables)
     if reading.origin == folders.origin:
-        if layout.doubt and settings.label != "folder":
+        is_chosen = settings.label == "folder"
+        if layout.doubt and not is_chosen:
             raise UserError(f"{source} has {layout.doubt}; if the two are the classes, add {reading.option}")
         if layout.fault:
             raise UserError(f"{source} has {layout.fault}; {EXPECTED}")
-        if needs_classes and not known and settings.label != "folder":
+        if not (is_chosen or model_classes or isinstance(settings, InspectionData)):
             _offer_other_labels(source, scan, places)
         _note_empty_folders(source, layout, progress)
     if any(len(label) > MAX_CELL_LENGTH for label in reading.classes):
         raise UserError(f"a label in {reading.origin} is over the limit of {MAX_CELL_LENGTH:,} characters")
     if reading.labels:
         progress.note(f"The labels are from {reading.origin}")
-    if not known:
-        require_readable(source, reading.labels.values(), kept)
-    entries = _build_entries(scan, places, reading, settings.subject, not known, progress)
+    if not model_classes:
+        require_readable(source, reading, inputs)
+        require_no_stray_na(reading, folders, inputs)
+    entries = _build_entries(scan, inputs, places, reading, progress)
     return entries + [Entry(file, "train", "") for file in scan.missing(source, reading.tables)]
 
 
 def entries_in_folders(files: Sequence[File], settings: DataSettings, progress: Progress) -> list[Entry]:
     """Label images that are already listed by their class folders. No file is read, and no layout is refused."""
     scan = scan_files(files, settings.exclude, progress)
-    kept = {match_key(parts[0]) for parts in scan.paths}
-    _, places = _place_images(scan, (), kept)
-    return _build_entries(scan, places, folder_reading(places, kept), settings.subject, False, progress)
+    inputs = LabelInputs(scan.paths, [], settings, frozenset(match_key(parts[0]) for parts in scan.paths))
+    _, places = _place_images(inputs, ())
+    return _build_entries(scan, inputs, places, folder_reading(inputs, places), progress)
 
 
 def list_unrelated(source: str, leave_out: Sequence[str] = ()) -> list[Entry]:
@@ -94,22 +96,24 @@ def relabelled(entries: Iterable[Entry], groups: Mapping[str, Sequence[str]], cl
     return [entry._replace(label=names[entry.label]) for entry in entries]
 
 
-def _lone_classes(scan: Scan, settings: DataSettings) -> set[str]:
-    """Name the folders that the settings show to be classes, though a lone folder of folders is usually a wrapper."""
-    names = {getattr(settings, "normal", None) or ""}
-    if settings.subject == "folder":
-        depth = max(map(len, scan.paths), default=0)
-        names |= {parts[-3] for parts in scan.paths if len(parts) == depth > 2}
+def _inspection_classes(inputs: LabelInputs) -> set[str]:
+    """Name the folders that an inspection's settings show to be classes. A lone one would pass for a wrapper."""
+    if not isinstance(inputs.settings, InspectionData):
+        return set()
+    names = {inputs.settings.normal}
+    if inputs.settings.subject == "folder":  # so the deepest paths end in `class/subject/image`
+        depth = max(map(len, inputs.paths), default=0)
+        names |= {parts[-3] for parts in inputs.paths if len(parts) == depth and depth >= 3}
     return {match_key(name) for name in names if name and not plain_split(name)}
 
 
-def _place_images(scan: Scan, known: Collection[str], kept: Collection[str]) -> tuple[FolderLayout, list[Place]]:
+def _place_images(inputs: LabelInputs, classes: Collection[str]) -> tuple[FolderLayout, list[Place]]:
     """Return the layout and each image's place. A folder such as `no_label` has no say in where the classes lie."""
-    folders = {parts[:-1] for parts in scan.paths}
-    unlabelled = {f for f in folders if f and is_placeholder(f[0]) and match_key(f[0]) not in kept}
-    layout = folder_layout(folders - unlabelled, known)
+    folders = {parts[:-1] for parts in inputs.paths}
+    unlabelled = {folder for folder in folders if folder and inputs.means_no_label(folder[0])}
+    layout = folder_layout(folders - unlabelled, classes)
     places = layout.places | {folder: Place("train", folder[0]) for folder in unlabelled}
-    return layout, [places[parts[:-1]] for parts in scan.paths]
+    return layout, [places[parts[:-1]] for parts in inputs.paths]
 
 
 def _offer_other_labels(source: str, scan: Scan, places: Sequence[Place]) -> None:
@@ -119,11 +123,14 @@ def _offer_other_labels(source: str, scan: Scan, places: Sequence[Place]) -> Non
     if len(classes) > 1 and not in_storage:
         return
     training = [path for path, place in zip(scan.paths, places, strict=True) if place.split == "train"]
-    hints = [*filter(None, [offered_pattern(training, in_storage)]), *scan.unread[:3]]
-    for table in [] if in_storage else scan.tables[:3]:
-        options = listed((setting("label", heading) for heading in table.columns if table.has(heading)), "or")
-        hints.append(f"{table.name} gives no file a label" + (f", unless you add {options}" if options else ""))
-    if hints and in_storage:
+    pattern = offered_pattern(training, in_storage)
+    hints = [pattern] if pattern else []
+    hints += scan.unread_notes()[:3]
+    if not in_storage:
+        for table in scan.tables[:3]:
+            options = listed((setting("label", heading) for heading, cells in table.columns.items() if cells), "or")
+            hints.append(f"{table.name} gives no file a label" + (f", unless you add {options}" if options else ""))
+    elif hints:
         hints.append(f"if the folders are the classes, add {setting('label', 'folder')}")
     if hints:
         found = f"only {listed(map(quoted, classes))} for class folders" if classes else "no class folders"
@@ -131,30 +138,30 @@ def _offer_other_labels(source: str, scan: Scan, places: Sequence[Place]) -> Non
 
 
 def _build_entries(
-    scan: Scan, places: Sequence[Place], reading: Reading, subject: str | None, must_fit: bool, progress: Progress
+    scan: Scan, inputs: LabelInputs, places: Sequence[Place], reading: Reading, progress: Progress
 ) -> list[Entry]:
     """Give each image its label, subject and split. For the split, a folder comes before a table."""
-    subjects = named_subjects(scan.paths, scan.tables, reading.labels, subject, must_fit, progress)
-    table_splits = scan.split_by_table | splits_in_column(scan.tables, progress)
+    subjects = named_subjects(inputs, reading.labels, progress)
+    table_splits = scan.split_by_table | splits_in_column(inputs, progress)
     names = class_names((label for label in reading.labels.values() if SEVERAL not in label), progress)
     # What looked like a class folder named `test` is a split if something else gives the label.
     folder_splits = {name: plain_split(name) for name in {place.label for place in places}}
     entries = []
-    for number, (file, place) in enumerate(zip(scan.images, places, strict=True)):
-        label = reading.labels.get(number, "")
+    for image, (file, place) in enumerate(zip(scan.images, places, strict=True)):
+        label = reading.labels.get(image, "")
         split = place.split
         if folder_splits[place.label] in ("val", "test") and match_key(label) != match_key(place.label):
             split = folder_splits[place.label]
         if split == "train":
-            split = table_splits.get(number, split)
+            split = table_splits.get(image, split)
         if SEVERAL in label:
             entries.append(Entry(file, "train", "", fault=f"has several labels ({label.replace(SEVERAL, ', ')})"))
         elif split not in ("train", "val", "test"):
             entries.append(Entry(file, "train", "", fault=f"its split {quoted(split)} is not train, val or test"))
         else:
-            fault = "" if label else _placeholder_fault(number, place, reading)
-            entries.append(Entry(file, split, names.get(label, ""), subjects.get(number, ""), fault))
-    return without_ground_truth(entries, progress) + [Entry(file, "train", "") for file in scan.waiting]
+            fault = "" if label else _placeholder_fault(image, place, reading)
+            entries.append(Entry(file, split, names.get(label, ""), subjects.get(image, ""), fault))
+    return entries + [Entry(file, "train", "") for file in scan.waiting]
 
 
 def _placeholder_fault(image: int, place: Place, reading: Reading) -> str:
@@ -170,7 +177,9 @@ def _note_empty_folders(source: str, layout: FolderLayout, progress: Progress) -
     used = {folder[: place.depth + 1] for folder, place in layout.places.items() if place.label}
     for above in sorted({folder[:-1] for folder in used}):
         home = Path(source, *above).expanduser()
-        for folder in sorted(home.iterdir()) if home.is_dir() else ():
+        if not home.is_dir():  # the source is a zip
+            continue
+        for folder in sorted(home.iterdir()):
             accounted_for = (*above, folder.name) in used or is_clutter(folder.name) or plain_split(folder.name)
             if folder.is_dir() and not accounted_for and not next(find_images(folder), None):
                 progress.note(f"{folder}: this class has no images; left out")

@@ -4,6 +4,7 @@ import fnmatch
 import json
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,9 +12,9 @@ from functools import cached_property
 from model.errors import UnreadableImage, UserError
 from model.images.file_formats import SUFFIX
 from model.images.finding import MAX_DEPTH, TOO_DEEP, VIDEO_SUFFIXES, videos_note
-from model.text import counted, quoted
+from model.text import counted, listed, quoted
 from training.data.labels.image_index import ImageIndex, name_key
-from training.data.labels.names import MODEL_CHOSEN, WAITING, Parts, split_names
+from training.data.labels.names import MODEL_CHOSEN, WAITING, Parts, folders_above, split_names
 from training.data.labels.table_files import TABLE_SUFFIXES, Grid, read_grid
 from training.data.labels.tables import Table, match_table, require_sound
 from training.data.masks import mask_folders
@@ -30,26 +31,32 @@ MAX_TABLE_BYTES = 500_000_000
 # A model's answers are not labels: a competition's, and those that `predict`, `evaluate` and `audit` write.
 ANSWERS_NAME = re.compile(r"(?i)submission|^findings\b")
 ANSWERS_HEADINGS = {"verdict", "prediction_set"}
-MAX_NOTES = 5  # of one kind
+NAMED = 5  # how many files or folders one note names
 
 
 @dataclass
 class Scan:
-    images: list[File]  # the tables number them in this order
+    """A source's files, sorted by what they are."""
+
+    images: list[File]  # tables and readings know an image by its index here
     waiting: list[File]  # those in `_unlabelled/`
-    passed_over: list[File]
+    excluded: list[File]
     tables: list[Table] = field(default_factory=list)
     split_by_table: dict[int, str] = field(default_factory=dict)  # as in `train.csv` and `test.csv`
-    unread: list[str] = field(default_factory=list)  # what might have held labels or images, and why it was not read
+    # The files that might have held labels or images, by the reason why they were not read.
+    unread: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     @cached_property
     def paths(self) -> list[Parts]:
         """List the images' paths, as though the photos that a model chose lay with the others of their class."""
         return [tuple(part for part in file.parts if part != MODEL_CHOSEN) for file in self.images]
 
+    def unread_notes(self) -> list[str]:
+        return [f"{listed(names, limit=NAMED)}: {reason}" for reason, names in self.unread.items()]
+
     def missing(self, source: str, tables: Iterable[Table]) -> Iterator[File]:
         """Yield a stand-in for each row of these tables that has no file."""
-        present = {name_key(file.parts[-1]) for file in (*self.waiting, *self.passed_over)}
+        present = {name_key(file.parts[-1]) for file in (*self.waiting, *self.excluded)}
         for table in tables:
             for cell, line in table.missing:
                 if name_key(cell) not in present:
@@ -64,7 +71,7 @@ def scan_files(files: Sequence[File], exclude: Sequence[str], progress: Progress
     for glob in exclude:
         pattern = _glob_pattern(glob)
         matches = [pattern.match(unicodedata.normalize("NFC", f"/{'/'.join(file.parts)}/")) for file in files]
-        scan.passed_over += [file for file, match in zip(files, matches, strict=True) if match]
+        scan.excluded += [file for file, match in zip(files, matches, strict=True) if match]
         files = [file for file, match in zip(files, matches, strict=True) if not match]
         progress.note(f"data.exclude {quoted(glob)} passes over {counted(len(matches) - len(files), 'file')}")
     for file in files:
@@ -80,16 +87,18 @@ def scan_source(source: str, settings: DataSettings, progress: Progress) -> Scan
     scan = scan_files(list_files(source, OTHER_SUFFIXES), settings.exclude, progress)
     others = [file for file in scan.images if _is(file, OTHER_SUFFIXES)]
     scan.images = [file for file in scan.images if not _is(file, OTHER_SUFFIXES)]
-    for find, why in (repeated_folders, "the same files a second time"), (mask_folders, "only masks of the photos"):
-        if folders := set(find(scan.images)):
-            _note_some([f"{'/'.join(folder)} holds {why}; passed over" for folder in sorted(folders)], progress)
-            scan.images = [f for f in scan.images if folders.isdisjoint(f.parts[:k] for k in range(len(f.parts)))]
-    scan.unread = [f"{'/'.join(f.parts)}: {why}" for f in others for ends, why in UNREAD.items() if _is(f, ends)]
-    from_audits = {(*f.parts[:-1], "subjects.csv") for f in others if f.parts[-1] == "findings.csv"}
-    tables = [f for f in others if _is(f, TABLE_SUFFIXES) and f.parts not in from_audits]
+    _drop_folders(scan, repeated_folders(scan.images), "the same files a second time", progress)
+    _drop_folders(scan, mask_folders(scan.images), "only masks of the photos", progress)
+    for file in others:
+        for suffixes, reason in UNREAD.items():
+            if _is(file, suffixes):
+                scan.unread[reason].append("/".join(file.parts))
+    from_audits = {(*file.parts[:-1], "subjects.csv") for file in others if file.parts[-1] == "findings.csv"}
+    tables = [file for file in others if _is(file, TABLE_SUFFIXES) and file.parts not in from_audits]
     if tables := [file for file in tables if not ANSWERS_NAME.search(file.parts[-1])]:
         _read_tables(tables, scan, settings)
-    _note_some(scan.unread, progress)
+    for note in scan.unread_notes():
+        progress.note(note)
     if videos := sum(_is(file, VIDEO_SUFFIXES) for file in others):
         progress.note(videos_note(videos))
     return scan
@@ -100,9 +109,19 @@ def tables_naming_images(source: str, exclude: Sequence[str] = ()) -> list[str]:
     return [table.name for table in scan_source(source, DataSettings(exclude=tuple(exclude)), Progress()).tables]
 
 
+def _drop_folders(scan: Scan, folders: Sequence[Parts], contents: str, progress: Progress) -> None:
+    """Take the images within these folders out of `scan`, and say what the folders hold."""
+    if dropped := set(folders):
+        scan.images = [file for file in scan.images if dropped.isdisjoint(folders_above(file.parts))]
+        outermost = sorted("/".join(folder) for folder in dropped if dropped.isdisjoint(folders_above(folder)))
+        verb = "holds" if len(outermost) == 1 else "hold"
+        progress.note(f"{listed(outermost, limit=NAMED)} {verb} {contents}; passed over")
+
+
 def _read_tables(files: Sequence[File], scan: Scan, settings: DataSettings) -> None:
-    """Add to `scan` the tables that name images, the splits that their names give, and a line on each other table."""
-    index = ImageIndex([file.parts for file in scan.images], lambda ks: are_copies([scan.images[k] for k in ks]))
+    """Add to `scan` the tables that name images, the splits that their names give, and why others are unread."""
+    paths = [file.parts for file in scan.images]
+    index = ImageIndex(paths, lambda images: are_copies([scan.images[image] for image in images]))
     stems = {file.name: file.parts[-1].rpartition(".")[0] for file in files}
     # A note beside each image, under the image's name, is not a table.
     files = [file for file in files if _is(file, (".csv", ".tsv")) or not index.count_named([stems[file.name]])]
@@ -111,7 +130,8 @@ def _read_tables(files: Sequence[File], scan: Scan, settings: DataSettings) -> N
         split = splits.get(stems[file.name], "")
         text = ""
         try:
-            grid = read_grid(text := _read_text(file))
+            text = _read_text(file)
+            grid = read_grid(text)
         except (UnreadableImage, ValueError) as error:
             if _mentions_images(text, index):
                 require_sound([Table(file.parts, settings, str(error))])
@@ -124,9 +144,9 @@ def _read_tables(files: Sequence[File], scan: Scan, settings: DataSettings) -> N
             if split in ("val", "test") and "train" in splits.values():
                 scan.split_by_table |= dict.fromkeys(table.images, split)
         elif not _is(file, (".txt", ".json", ".xml")):
-            scan.unread.append(f"{table.name}: {table.fault or 'no column names the images'}; passed over")
+            scan.unread[f"{table.fault or 'no column names the images'}; passed over"].append(table.name)
         elif not _is(file, (".txt",)) and _mentions_images(text, index):
-            scan.unread.append(f"{table.name}: it names images but is not read; save any labels in it as CSV")
+            scan.unread["it names images but is not read; save any labels in it as CSV"].append(table.name)
 
 
 def _mentions_images(text: str, index: ImageIndex) -> bool:
@@ -151,10 +171,3 @@ def _glob_pattern(glob: str) -> re.Pattern[str]:
 
 def _is(file: File, suffixes: tuple[str, ...]) -> bool:
     return file.parts[-1].lower().endswith(suffixes)
-
-
-def _note_some(lines: Sequence[str], progress: Progress) -> None:
-    for line in lines[:MAX_NOTES]:
-        progress.note(line)
-    if len(lines) > MAX_NOTES:
-        progress.note(f"{len(lines) - MAX_NOTES:,} more like these are passed over")

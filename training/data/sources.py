@@ -21,8 +21,8 @@ from training.data.cache import cache_folder
 from training.data.labels.names import Parts, plain_split
 
 DOWNLOADS = ("cifar10", "cifar100")
-REPEATED_SHARE = 0.9  # of a folder's files that must have namesakes for it to be a repeat
-COMPARED = 32  # of those files, which are compared with their namesakes
+REPEATED_SHARE = 0.9  # a folder is a repeat only if this share of its files have namesakes outside it
+COMPARED = 32  # how many of those are compared, byte for byte
 
 
 class MissingImage(UnreadableImage):
@@ -30,6 +30,8 @@ class MissingImage(UnreadableImage):
 
 
 class File(NamedTuple):
+    """A file of a source: on disk, in a zip or in a download. `content` is an error if it cannot be read."""
+
     name: str  # as the user would find it
     parts: Parts
     content: ZipMember | Pixels | UnreadableImage | None = None  # None for a file on disk, at `name`
@@ -108,34 +110,42 @@ def are_copies(files: Sequence[File]) -> bool:
 
 def repeated_folders(files: Sequence[File]) -> list[Parts]:
     """Find folders that hold again what lies beside them, as `flowers/flowers/` or a `copy/` of the classes does."""
-    held: dict[Parts, dict[str, File]] = defaultdict(dict)
+    contents: dict[Parts, dict[str, File]] = defaultdict(dict)  # each folder's own files, by name
     for file in files:
-        held[file.parts[:-1]][file.parts[-1]] = file
-    folded = {tuple(map(str.casefold, folder)): names for folder, names in reversed(held.items())}
+        contents[file.parts[:-1]][file.parts[-1]] = file
+    in_any_case = {_casefolded(folder): own_files for folder, own_files in reversed(contents.items())}
     sizes = Counter[Parts]()
-    twins = defaultdict[Parts, list[tuple[File, File]]](list)
-    for folder, names in held.items():
-        keys = tuple(map(str.casefold, folder))
-        if (first := folded[keys]) is not names:  # `Images/` beside `images/`
-            twins[folder] += [(names[name], first[name]) for name in names if name in first]
-        for depth in range(len(folder)):
-            sizes[folder[: depth + 1]] += len(names)
-            # A class folder may hold copies of the loose files beside it.
-            if depth + 1 < len(folder) or keys[depth] in keys[:depth]:
-                outer = folded.get(keys[:depth] + keys[depth + 1 :], {})
-                twins[folder[: depth + 1]] += [(names[name], outer[name]) for name in names if name in outer]
-    found: list[Parts] = []
-    for folder, pairs in sorted(twins.items()):
-        whole = len(pairs) >= REPEATED_SHARE * sizes[folder] and not (found and folder[: len(found[-1])] == found[-1])
-        is_split = plain_split(folder[-1]) and folder[-1].casefold() not in map(str.casefold, folder[:-1])
-        if whole and not is_split and all(map(are_copies, pairs[:: 1 + len(pairs) // COMPARED])):
-            found.append(folder)
-    return found
+    namesakes = defaultdict[Parts, list[tuple[File, File]]](list)  # each folder's files, paired with those they repeat
+    for folder, own_files in contents.items():
+        path = _casefolded(folder)
+        if in_any_case[path] is not own_files:  # as with `images/` beside `Images/`
+            namesakes[folder] += _paired(own_files, in_any_case[path])
+        for depth, name in enumerate(path):
+            ancestor = folder[: depth + 1]
+            sizes[ancestor] += len(own_files)
+            # An innermost folder may be a class that holds copies of the loose files beside it, and is no repeat.
+            if ancestor != folder or name in path[:depth]:
+                namesakes[ancestor] += _paired(own_files, in_any_case.get(path[:depth] + path[depth + 1 :], {}))
+    repeats = []
+    for folder, pairs in namesakes.items():
+        is_split = plain_split(folder[-1]) and folder[-1].casefold() not in _casefolded(folder[:-1])
+        has_namesakes = len(pairs) >= REPEATED_SHARE * sizes[folder]
+        if has_namesakes and not is_split and all(map(are_copies, pairs[:: 1 + len(pairs) // COMPARED])):
+            repeats.append(folder)
+    return repeats
 
 
 def source_name(source: str) -> str:
     """Name a source without the folders above it, since reports get passed around."""
     return Path(os.path.abspath(source)).name
+
+
+def _casefolded(folder: Parts) -> Parts:
+    return tuple(map(str.casefold, folder))
+
+
+def _paired(ours: dict[str, File], theirs: dict[str, File]) -> list[tuple[File, File]]:
+    return [(file, theirs[name]) for name, file in ours.items() if name in theirs]
 
 
 def _holds_image(member: ZipMember) -> bool:

@@ -40,7 +40,7 @@ def for_audit(found: Manifest, seed: int) -> Manifest:
 
 def list_classes(source: str, recipe: AnyRecipe, progress: Progress) -> tuple[list[Entry], list[str]]:
     """List a source's entries and classes, and report or refuse them before anything is decoded."""
-    entries = list_entries(source, recipe.data, progress, needs_classes=not isinstance(recipe, InspectionRecipe))
+    entries = list_entries(source, recipe.data, progress)
     present = {match_key(entry.label) for entry in entries}
     grouped = [name for members in recipe.data.groups.values() for name in members]
     if missing := [name for name in grouped if match_key(name) not in present]:

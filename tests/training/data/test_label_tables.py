@@ -162,6 +162,33 @@ def test_two_versions_of_a_table_are_refused_with_the_setting_for_each(tmp_path,
     assert offers(tmp_path, FILES, tables) == ["a b a b", "a b b b"]
 
 
+@pytest.mark.parametrize(("stale", "true"), [("aabb", "xyxy"), ("0011", "0101"), ("0011", "xyxy")])
+def test_a_label_column_does_not_overrule_another_tables_labels_under_another_heading(tmp_path, stale, true):
+    tables = {"breeds.csv": FRAME[["file"]].assign(breed=list(true)).to_csv()}
+    tables["old.csv"] = FRAME.assign(label=list(stale)).to_csv()
+    assert sorted(offers(tmp_path, FILES, tables)) == [" ".join(stale), " ".join(true)]
+
+
+@pytest.mark.parametrize("facts", [{"patient_id": list("ppqq")}, {"age": [30, 30, 41, 41]}, {"Sex": list("fmmf")}])
+def test_a_table_of_patient_facts_is_no_rival_to_a_label_column(tmp_path, facts):
+    tables = {"labels.csv": FRAME.assign(label=[0, 1, 0, 1]).to_csv()}
+    tables["facts.csv"] = FRAME[["file"]].assign(site=list("xxyy"), smoker=[0, 1, 1, 0], **facts).to_csv()
+    assert list(labels(tmp_path, FILES, tables).values()) == list("0101")
+
+
+def test_the_same_labels_in_a_column_and_one_hot_in_another_table_agree(tmp_path):
+    tables = {name: TABLES[name] for name in ("plain.csv", "one-hot.csv")}
+    assert list(labels(tmp_path, FILES, tables).values()) == LABELS
+
+
+@pytest.mark.parametrize("word", ["NA", "None"])
+def test_na_in_a_few_rows_is_refused_with_the_setting_for_each_meaning(tmp_path, word):
+    files = [f"{number}.png" for number in range(5)]
+    tables = {"t.csv": pd.DataFrame({"file": files, "label": [*"abab", None]}).to_csv(na_rep=word)}
+    assert offers(tmp_path, files, tables) == ["a b a b -", f"a b a b {word}"]
+    assert labels(tmp_path, files, tables, ["a", "b", word])["4.png"] == word
+
+
 NUMBERED = [f"{number}.jpg" for number in range(4)]
 SHUFFLED = pd.DataFrame({"sample": [2, 0, 3, 1], "label": list("baba")})
 

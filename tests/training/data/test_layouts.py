@@ -15,7 +15,7 @@ from tests.running import Notes, recipe_with
 from training.data.entries import entries_in_folders, list_entries
 from training.data.sources import File
 from training.data.training_set import list_classes
-from training.recipe import DataSettings
+from training.recipe import DataSettings, InspectionData
 
 
 def listed(root, *paths, settings=()):
@@ -235,15 +235,15 @@ def test_a_models_pattern_gives_way_to_class_folders_that_fit_it_better(tmp_path
         ("good/burst-1/1.png good/burst-2/1.png", "train good, train good"),
     ],
 )
-def test_one_class_or_none_is_listed_for_a_caller_that_needs_no_classes(tmp_path, paths, expected):
+def test_one_class_or_none_is_listed_for_inspection(tmp_path, paths, expected):
     source = str(zipped(tmp_path / "parts.zip", paths.split()))
-    entries = list_entries(source, DataSettings(), Notes(), needs_classes=False)
+    entries = list_entries(source, InspectionData(), Notes())
     assert ", ".join(f"{entry.split} {entry.label}" for entry in entries) == expected
 
 
 def test_a_lone_class_may_hold_a_folder_for_each_subject(tmp_path):
     source = str(zipped(tmp_path / "parts.zip", ["set/good/part-1/1.png", "set/good/part-2/1.png"]))
-    entries = list_entries(source, DataSettings(subject="folder"), Notes(), needs_classes=False)
+    entries = list_entries(source, InspectionData(subject="folder"), Notes())
     assert [entry.label for entry in entries] == ["good", "good"]
 
 

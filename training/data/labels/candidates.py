@@ -1,18 +1,19 @@
 """Listing the readings of a source: the columns and folders that could be its labels."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from model.errors import UserError
 from model.text import listed, quoted
-from training.data.labels.cells import ONE_HOT, read_labels
+from training.data.labels.cells import read_labels
 from training.data.labels.class_folders import Place
-from training.data.labels.names import Parts, is_placeholder, is_storage, match_key, plain_split, setting, words
+from training.data.labels.inputs import LabelInputs
+from training.data.labels.names import is_storage, match_key, plain_split, setting, words
 from training.data.labels.patterns import read_from_paths
 from training.data.labels.readings import Reading, agreed_reading, translation
 from training.data.labels.subjects import is_subject_heading, split_heading
-from training.data.labels.tables import Table, cells_under, heading_key, headings_of, is_label_heading
+from training.data.labels.tables import ONE_HOT, Table, exclude_setting, heading_key, is_label_heading
 
 FILE_FACTS = re.compile(
     r"\b(width|height|size|bytes|channels|mode|format|ext|extension|resolution|date|time|timestamp|year|created|updated"
@@ -20,146 +21,168 @@ FILE_FACTS = re.compile(
     r"|comments?|caption|description|location|device|scanner|operator|user|batch|iso|exposure"
     r"|fold|kfold|[xy] ?(min|max))\b"
 )
+PATIENT_FACTS = frozenset({"age", "sex", "gender"})
 CONTAINER = re.compile(r"images?|imgs?|photos|data|(upload|day|patient|subject|case)\W*\d+")
-MAX_VERSIONS = 8  # of one column, in tables that contradict each other, that a refusal offers
+MEASUREMENT = re.compile(r"-?\d*[.,]0*[1-9]\d*")  # a number that is not whole
+MAX_VERSIONS = 8  # that a refusal offers, of a column whose tables contradict each other
 
 
-def folder_reading(places: Sequence[Place], kept: Collection[str]) -> Reading:
+def folder_reading(inputs: LabelInputs, places: Sequence[Place]) -> Reading:
     """Label each image by its class folder, unless that folder's name is a placeholder."""
-    classes = {
-        name for name in {place.label for place in places} if not is_placeholder(name) or match_key(name) in kept
-    }
-    labels = {number: place.label for number, place in enumerate(places) if place.label and place.label in classes}
+    classes = {name for name in {place.label for place in places} if name and not inputs.means_no_label(name)}
+    labels = {image: place.label for image, place in enumerate(places) if place.label in classes}
     return Reading("the class folders", setting("label", "folder"), labels)
 
 
-def choose_reading(
-    wanted: str | None,
-    tables: Sequence[Table],
-    paths: Sequence[Parts],
-    folders: Reading,
-    known: set[str],
-    kept: Collection[str],
-) -> Reading:
-    """Return the reading that `data.label` names. If it is unset, or a model's that does not fit, apply the rule.
-
-    `known` are the classes of a model, and `kept` are names that stay classes even if they look like placeholders.
-    """
-    if wanted and heading_key(wanted) in headings_of(tables):
-        if readings := list(_column_readings(heading_key(wanted), tables, kept)):
-            return _with_folders(agreed_reading(readings, paths), folders)
-        if not known:
-            raise UserError(f"data.label: the column {quoted(wanted)} gives no image a label")
-    elif wanted == "folder":
-        if not known or folders.classes & known:
-            return folders
-    elif wanted:
-        labels = read_from_paths("label", wanted, paths, headings_of(tables), must_fit=not known)
-        reading = Reading(f"the pattern {quoted(wanted)}", setting("label", wanted), labels)
-        if not known or len(reading.classes & known) > len(folders.classes & known):
-            return reading
-    return agreed_reading(possible_readings(tables, paths, folders, known, kept), paths)
+def choose_reading(inputs: LabelInputs, folders: Reading) -> Reading:
+    """Return the reading that `data.label` names, or else the one on which all the possible readings agree."""
+    return _reading_from_setting(inputs, folders) or agreed_reading(_possible_readings(inputs, folders), inputs.paths)
 
 
-def possible_readings(
-    tables: Sequence[Table], paths: Sequence[Parts], folders: Reading, known: set[str], kept: Collection[str]
-) -> list[Reading]:
-    """List the columns that are named as labels, or else all that could be labels, and the class folders."""
-    taken = {split_heading(tables), *filter(is_subject_heading, headings_of(tables))}
-    named: list[Reading] = []
-    others: list[Reading] = []
-    for heading in headings_of(tables):
-        for reading in _column_readings(heading, tables, kept) if heading not in taken else ():
-            if is_label_heading(heading) or (heading == ONE_HOT and not named and len(reading.classes) > 1):
-                named.append(reading)
-            elif _could_be_label(reading, known):
-                others.append(reading)
-    if any(
-        reading.classes & known for reading in (*named, *others, folders)
-    ):  # a model rules out those of other classes
-        named = [reading for reading in named if reading.classes & known]
-        folders = folders if folders.classes & known else replace(folders, labels={})
-    if named:
-        others = [other for other in others if any(_rivals(other, reading) for reading in named)]
-    class_folders = _class_folders(folders, [*named, *others], tables, paths)
-    if class_folders and not named:
-        others = [other for other in others if not _describes(other, class_folders[0])]
-    return [*named, *others, *class_folders]
+def _reading_from_setting(inputs: LabelInputs, folders: Reading) -> Reading | None:
+    """Read the labels as `data.label` says. Return None if it is unset, or is a model's and does not fit."""
+    wanted = inputs.settings.label
+    if not wanted:
+        return None
+    if heading_key(wanted) in inputs.headings:
+        if versions := list(_column_readings(inputs, heading_key(wanted))):
+            return _with_folders(agreed_reading(versions, inputs.paths), folders)
+        if inputs.model_classes:
+            return None
+        raise UserError(f"data.label: the column {quoted(wanted)} gives no image a label")
+    if wanted == "folder":
+        fits = bool(folders.classes & inputs.model_classes)
+        return folders if fits or not inputs.model_classes else None
+    reading = Reading(
+        f"the pattern {quoted(wanted)}", setting("label", wanted), read_from_paths(inputs, "label", wanted)
+    )
+    fits = len(reading.classes & inputs.model_classes) > len(folders.classes & inputs.model_classes)
+    return reading if fits or not inputs.model_classes else None
 
 
-def _column_readings(heading: str, tables: Sequence[Table], kept: Collection[str]) -> Iterator[Reading]:
+def _possible_readings(inputs: LabelInputs, folders: Reading) -> list[Reading]:
+    """List the columns that could be the labels, and the class folders if they could be."""
+    declared, others = _label_columns(inputs)
+    if any(reading.classes & inputs.model_classes for reading in (*declared, *others, folders)):
+        # Some reading has the model's classes, so those that have none of them are ruled out.
+        declared = [reading for reading in declared if reading.classes & inputs.model_classes]
+        if not folders.classes & inputs.model_classes:
+            folders = replace(folders, labels={})
+    if declared:
+        others = [other for other in others if any(_rivals(other, reading) for reading in declared)]
+    columns = [*declared, *others]
+    if not columns or any(folders.classes & column.classes for column in columns):
+        folders = _without_containers(folders, columns)
+    elif not _could_be_classes(inputs, folders, columns):
+        return columns
+    if not declared:
+        columns = [column for column in columns if not _only_groups(column, folders)]
+    return [*columns, folders]
+
+
+def _label_columns(inputs: LabelInputs) -> tuple[list[Reading], list[Reading]]:
+    """Read the columns that a heading such as `label` declares to be labels, and then the others that could be."""
+    splits = split_heading(inputs)
+    headings = [heading for heading in inputs.headings if heading != splits and not is_subject_heading(heading)]
+    readings = [reading for heading in headings for reading in _column_readings(inputs, heading)]
+    declared = [reading for reading in readings if is_label_heading(reading.heading)]
+    declared = declared or [reading for reading in readings if reading.heading == ONE_HOT and len(reading.classes) > 1]
+    return declared, [reading for reading in readings if reading not in declared and _could_be_labels(inputs, reading)]
+
+
+def _column_readings(inputs: LabelInputs, heading: str) -> Iterator[Reading]:
     """Join the tables that have this column. Where they contradict each other, yield a reading for each version."""
-    columns = [(table, read_labels(heading, table.columns[heading], kept)) for table in tables if table.has(heading)]
-    waiting = list(range(len(columns)))
+    by_table = {table: read_labels(heading, table.columns[heading], inputs) for table in inputs.tables_with(heading)}
+    unused = list(by_table)
     for _ in range(MAX_VERSIONS):
-        if not waiting:
+        if not unused:
             return
-        labels: dict[int, str] = {}
-        joined = {}
-        for place in dict.fromkeys([waiting[0], *range(len(columns))]):
-            table, found = columns[place]
-            if all(match_key(labels[k]) == match_key(found[k]) for k in found.keys() & labels.keys()):
-                labels |= found
-                joined[place] = table
-        waiting = [place for place in waiting if place not in joined]
+        labels, tables = _joined(by_table, first=unused[0])
+        unused = [table for table in unused if table not in tables]
         option = setting("label", heading)
-        if rivals := [table for place, (table, _) in enumerate(columns) if place not in joined]:
-            option += f" {rivals[0].excluded(*rivals[1:])}"
-        origin = f"the column {quoted(heading)} of {listed((table.name for table in joined.values()), limit=3)}"
+        if contradicting := [table for table in by_table if table not in tables]:
+            option += f" {exclude_setting(contradicting)}"
         if labels:
-            yield Reading(origin, option, labels, list(joined.values()), heading)
+            origin = f"the column {quoted(heading)} of {listed((table.name for table in tables), limit=3)}"
+            yield Reading(origin, option, labels, tables, heading)
+
+
+def _joined(by_table: Mapping[Table, dict[int, str]], first: Table) -> tuple[dict[int, str], list[Table]]:
+    """Join the labels of `first` with those of each table that does not contradict them, and list the tables used."""
+    labels = dict(by_table[first])
+    tables = [first]
+    for table, more in by_table.items():
+        shared = more.keys() & labels.keys()
+        if table is not first and all(match_key(labels[image]) == match_key(more[image]) for image in shared):
+            labels |= more
+            tables.append(table)
+    return labels, tables
 
 
 def _with_folders(column: Reading, folders: Reading) -> Reading:
     """Add the images of the class folders to a column that uses their names, but labels only some images."""
-    labels = {**_without_storage(folders, [column]).labels, **column.labels}
+    labels = {**_without_containers(folders, [column]).labels, **column.labels}
     if not column.classes & folders.classes or len(labels) == len(column.labels):
         return column
     return replace(column, origin=f"{column.origin}, and {folders.origin}", labels=labels)
 
 
-def _could_be_label(reading: Reading, known: set[str]) -> bool:
+def _could_be_labels(inputs: LabelInputs, column: Reading) -> bool:
     """Say whether a column's values repeat, and are neither measurements nor facts of the file."""
-    measured = any(re.fullmatch(r"-?\d*[.,]0*[1-9]\d*", value) for value in reading.classes)
-    repeats = 1 < len(reading.classes) <= len(reading.labels) / 2
-    if known and reading.classes:
-        repeats = reading.classes <= known or (repeats and bool(reading.classes & known))
-    return repeats and not measured and not FILE_FACTS.search(" ".join(words(reading.heading)))
+    if FILE_FACTS.search(" ".join(words(column.heading))) or any(map(MEASUREMENT.fullmatch, column.classes)):
+        return False
+    repeats = 1 < len(column.classes) <= len(column.labels) / 2
+    if not inputs.model_classes:
+        return repeats
+    in_model = column.classes & inputs.model_classes
+    return bool(in_model) and (repeats or in_model == column.classes)
 
 
-def _rivals(other: Reading, named: Reading) -> bool:
-    """Say whether a column counts beside one named `label`: it spells out its numbers, or is another table's labels."""
-    if named.is_numbered and not other.is_numbered:
-        return translation(other, named) is not None
-    # Small numbers are shared by chance, and any two flags have the same values.
-    alike = other.classes == named.classes and len(other.classes) > 2
-    alike = alike or (bool(other.classes & named.classes) and not other.is_numbered)
-    return alike and not set(other.tables) & set(named.tables)
+def _rivals(other: Reading, declared: Reading) -> bool:
+    """Say whether a column still counts as a reading, although one with a heading such as `label` is there."""
+    if declared.is_numbered and not other.is_numbered and translation(other, declared) is not None:
+        return True  # it spells out the class numbers
+    if any(table in declared.tables for table in other.tables):
+        return False  # a table knows best which of its own columns is the label
+    is_side_fact = any(_is_side_fact(other.heading, table) for table in other.tables)
+    if not is_side_fact and other.labels.keys() & declared.labels.keys():
+        return True  # either table could be out of date
+    if other.is_numbered:  # small numbers are shared by chance, and any two flags have the same values
+        return other.classes == declared.classes and len(other.classes) > 2
+    return bool(other.classes & declared.classes)
 
 
-def _class_folders(
-    folders: Reading, columns: Sequence[Reading], tables: Sequence[Table], paths: Sequence[Parts]
-) -> list[Reading]:
-    """Return the folders as a reading, unless they only store the images that the columns label."""
-    if not columns or any(folders.classes & reading.classes for reading in columns):
-        return [_without_storage(folders, columns)]
-    ids = [heading for heading in headings_of(tables) if is_subject_heading(heading) and heading != "group"]
-    subjects = {cell for heading in ids for _, cell in cells_under(heading, tables)}
-    storage = {name for name in folders.names if _is_container(name) or name in subjects}
-    mostly_stored = 2 * sum(name in storage for name in folders.labels.values()) > len(folders.labels)
-    if mostly_stored and set() < _holders(folders.labels, columns) <= storage:
-        return []
+def _is_side_fact(heading: str, table: Table) -> bool:
+    """Say whether a column is only a side fact, since its table describes patients or has its labels elsewhere."""
+    for other in table.columns:
+        describes_patients = is_subject_heading(other) or PATIENT_FACTS.intersection(words(other))
+        holds_labels = other != heading and (is_label_heading(other) or other == ONE_HOT)
+        if describes_patients or holds_labels:
+            return True
+    return False
+
+
+def _could_be_classes(inputs: LabelInputs, folders: Reading, columns: Sequence[Reading]) -> bool:
+    """Say whether folders that share no name with the columns' labels could be classes, and not mere containers."""
+    id_headings = [heading for heading in inputs.headings if is_subject_heading(heading) and heading != "group"]
+    subjects = {cell for heading in id_headings for _, cell in inputs.cells_under(heading)}
+    containers = {name for name in folders.names if _is_container(name) or name in subjects}
+    holders = _holders(folders, columns)
+    in_containers = sum(name in containers for name in folders.labels.values())
+    if holders and holders <= containers and in_containers > len(folders.labels) / 2:
+        return False
     # In `site/cat/1.jpg`, a label `cat` shows that the class folders lie further in.
-    if is_label_heading(columns[0].heading) and all(label in paths[k][:-1] for k, label in columns[0].labels.items()):
-        return []
-    return [folders] if 1 < len(folders.classes) < len(folders.labels) else []
+    labels = columns[0].labels
+    if is_label_heading(columns[0].heading) and all(labels[image] in inputs.paths[image][:-1] for image in labels):
+        return False
+    return 1 < len(folders.classes) < len(folders.labels)
 
 
-def _without_storage(folders: Reading, columns: Sequence[Reading]) -> Reading:
+def _without_containers(folders: Reading, columns: Sequence[Reading]) -> Reading:
     """Drop a folder such as `batch_2` or `test` that lies among class folders, and whose images the columns label."""
-    storage = set(filter(_is_container, _holders(folders.labels, columns)))
-    storage = {name for name in storage if not any(match_key(name) in reading.classes for reading in columns)}
-    return replace(folders, labels={k: name for k, name in folders.labels.items() if name not in storage})
+    classes = {name for column in columns for name in column.classes}
+    dropped = {name for name in _holders(folders, columns) if _is_container(name) and match_key(name) not in classes}
+    return replace(folders, labels={image: name for image, name in folders.labels.items() if name not in dropped})
 
 
 def _is_container(folder: str) -> bool:
@@ -167,12 +190,13 @@ def _is_container(folder: str) -> bool:
     return is_storage(folder) or bool(plain_split(folder) or CONTAINER.fullmatch(match_key(folder)))
 
 
-def _holders(folders: Mapping[int, str], columns: Sequence[Reading]) -> set[str]:
+def _holders(folders: Reading, columns: Sequence[Reading]) -> set[str]:
     """Return the folders that hold images which the columns label."""
-    return {folders[k] for reading in columns for k in reading.labels if k in folders}
+    return {folders.labels[image] for column in columns for image in column.labels if image in folders.labels}
 
 
-def _describes(column: Reading, folders: Reading) -> bool:
+def _only_groups(column: Reading, folders: Reading) -> bool:
     """Say whether a column has one value for each class folder, so that it only numbers or groups them."""
-    pairs = {(folders.labels[k], label) for k, label in column.labels.items() if k in folders.labels}
-    return 0 < len(pairs) == len(dict(pairs)) and not column.classes & folders.classes
+    pairs = {(folders.labels[image], label) for image, label in column.labels.items() if image in folders.labels}
+    one_each = len(pairs) == len({folder for folder, _ in pairs})
+    return bool(pairs) and one_each and not column.classes & folders.classes

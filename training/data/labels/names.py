@@ -27,6 +27,11 @@ STORAGE_FOLDER = re.compile(
 )
 
 
+def folders_above(parts: Parts) -> set[Parts]:
+    """Return the paths of all the folders that a file or a folder lies within."""
+    return {parts[:depth] for depth in range(1, len(parts))}
+
+
 def match_key(name: str) -> str:
     """Normalise a name, so that names match whatever their case, and with spaces or underscores."""
     return unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("\N{NO-BREAK SPACE}", " ").strip()
@@ -50,28 +55,33 @@ def is_storage(folder: str) -> bool:
 def plain_split(name: str) -> str:
     """Return the split that a name such as `Test`, `val_images` or `test1` means, or "" for one such as `test tube`."""
     name = unicodedata.normalize("NFKC", name)
-    said = " ".join(word for word in words(name) if word not in FILLER_WORDS) if name.isascii() else ""
-    return next((split for split, pattern in SPLIT_WORDS.items() if re.fullmatch(pattern, said)), "")
+    core = " ".join(word for word in words(name) if word not in FILLER_WORDS) if name.isascii() else ""
+    return next((split for split, pattern in SPLIT_WORDS.items() if re.fullmatch(pattern, core)), "")
 
 
 def split_names(names: Collection[str]) -> dict[str, str]:
     """Map those of these sibling names that are splits to their split. One `train` among other names is a class."""
-    found = {}
+    splits = {}
+    other_words = {}
     for name in names:
-        said = words(name)
         for split, pattern in SPLIT_WORDS.items():
-            if len(rest := [word for word in said if not re.fullmatch(pattern, word)]) < len(said):
-                found[name] = split, tuple(rest)
-    if len(found) == len(names) == 1:
-        return {name: split for name, (split, rest) in found.items() if not rest and split != "unlabelled"}
-    # Among other names, splits are named alike: `seg_train` and `seg_test`, but not `bullet train` and `test tube`.
-    alike = Counter(rest for _, rest in set(found.values()))
-    splits = {name: split for name, (split, rest) in found.items() if len(found) == len(names) or alike[rest] > 1}
+            rest = tuple(word for word in words(name) if not re.fullmatch(pattern, word))
+            if len(rest) < len(words(name)):
+                splits[name] = split
+                other_words[name] = rest
+    if len(names) == 1:
+        return {name: split for name, split in splits.items() if not other_words[name] and split != "unlabelled"}
+    if len(splits) < len(names):
+        # Among other names, splits are named alike: `seg_train` and `seg_test`, but not `bullet train` and `test tube`.
+        forms = {(splits[name], other_words[name]) for name in splits}
+        uses = Counter(rest for _, rest in forms)
+        splits = {name: split for name, split in splits.items() if uses[other_words[name]] > 1}
     return splits if len(set(splits.values())) > 1 else {}
 
 
 def setting(key: str, value: str | Sequence[str]) -> str:
     """Write a `data` setting as it is to be typed in a shell."""
+    # Text that `--set` would read as a number or a flag is quoted as JSON, as a list is.
     is_bare_word = isinstance(value, str) and not re.match(r"[-+]?\d|(true|false|inf|nan)$", value)
     text = value if is_bare_word else json.dumps(value, ensure_ascii=False)
     return f"--set {shlex.quote(f'data.{key}={text}')}"

@@ -15,11 +15,11 @@ from training.data.labels.table_files import SEVERAL
 from training.data.labels.tables import Table, require_sound
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reading:
     origin: str  # as in "the class folders"
     option: str  # what the user types to choose it
-    labels: Mapping[int, str]  # by the image's number
+    labels: Mapping[int, str]  # by image
     tables: Sequence[Table] = ()  # those that the labels are from
     heading: str = ""
 
@@ -30,6 +30,7 @@ class Reading:
 
     @cached_property
     def classes(self) -> set[str]:
+        """List the classes by their `match_key`, for comparing with those of another reading."""
         return set(map(match_key, self.names))
 
     @property
@@ -46,7 +47,7 @@ def agreed_reading(readings: Sequence[Reading], paths: Sequence[Parts]) -> Readi
         if names is None:
             require_sound(table for reading in readings for table in reading.tables)
             raise UserError(f"{_difference(agreed, other, paths)}; add {listed(map(_offer, readings), 'or')}")
-        added = {k: names.get(label, label) for k, label in other.labels.items() if k not in agreed.labels}
+        added = {image: names.get(label, label) for image, label in other.labels.items() if image not in agreed.labels}
         if added:
             origin = f"{agreed.origin}, and {other.origin}"
             tables = [*agreed.tables, *other.tables]
@@ -60,24 +61,33 @@ def translation(one: Reading, other: Reading) -> dict[str, str] | None:
     Readings that share a class name agree if no image gets two labels from them. Readings that share none, such as
     numbers and words, agree if their classes pair off exactly. A column of numbers need not cover every class.
     """
-    pairs = {(label, other.labels[k]) for k, label in one.labels.items() if k in other.labels}
-    pairs = {(ours, theirs) for ours, theirs in pairs if ours in one.names and theirs in other.names}
+    pairs = {(one.labels[image], other.labels[image]) for image in _labelled_by_both(one, other)}
     keys = {(match_key(ours), match_key(theirs)) for ours, theirs in pairs}
     if one.classes & other.classes:
         agree = all(ours == theirs for ours, theirs in keys)
     else:
-        one_to_one = len(keys) == len(dict(keys)) == len(set(dict(keys).values())) == len(one.classes)
-        agree = one_to_one and (one.is_numbered or len(keys) == len(other.classes))
+        our_keys = {ours for ours, _ in keys}
+        their_keys = {theirs for _, theirs in keys}
+        one_to_one = len(keys) == len(our_keys) == len(their_keys)
+        agree = one_to_one and our_keys == one.classes and (their_keys == other.classes or one.is_numbered)
     return dict(pairs) if agree else None
+
+
+def _labelled_by_both(one: Reading, other: Reading) -> list[int]:
+    """List the images to which each reading gives a single label."""
+    return [
+        image for image, label in one.labels.items() if label in one.names and other.labels.get(image) in other.names
+    ]
 
 
 def _difference(one: Reading, other: Reading, paths: Sequence[Parts]) -> str:
     """Describe a disagreement, with an image that shows it."""
-    shared = [k for k, label in one.labels.items() if label in one.names and other.labels.get(k) in other.names]
-    if not (differing := [k for k in shared if match_key(one.labels[k]) != match_key(other.labels[k])]):
+    shared = _labelled_by_both(one, other)
+    differing = [image for image in shared if match_key(one.labels[image]) != match_key(other.labels[image])]
+    if not differing:
         return "the labels can be read in ways that give different classes"
-    either = " or ".join(quoted(reading.labels[differing[0]]) for reading in (one, other))
-    example = f"{'/'.join(paths[differing[0]])} is {either}"
+    image = differing[0]
+    example = f"{'/'.join(paths[image])} is {quoted(one.labels[image])} or {quoted(other.labels[image])}"
     return f"the labels can be read in ways that disagree on {counted(len(differing), 'image')} ({example})"
 
 

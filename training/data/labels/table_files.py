@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".xml")
 DELIMITERS = "\t;,|"  # spreadsheets write the one of their locale
+QUOTED_CELL = re.compile(r'(?<![^\t;,|\n]) *(?:"[^"]*")+')
 SEVERAL = "\0"  # joins the values of a cell that has more than one; no folder's name can hold it
 MAX_COLUMNS = 2_000
 MAX_CELLS = 20_000_000
@@ -18,12 +19,12 @@ MAX_CELL_LENGTH = 4_096  # of a file's name or a label
 
 
 class Grid(NamedTuple):
-    rows: list[list[str]]  # all of one length; a blank line is a row too, so a row's place is nearly always its line
+    rows: list[list[str]]  # all of one length; a blank line is a row too, so a row's index is nearly always its line
     fault: str = ""  # it matters only if the file turns out to be used
 
 
 def read_grid(text: str) -> Grid:
-    """Read a table in whichever format its text has. Raise `ValueError` if it is past a limit."""
+    """Read a table as CVAT's XML, JSON or CSV, by how its text begins. Raise `ValueError` if it is past a limit."""
     text = re.sub(r"\r\n?", "\n", text)
     if re.match(r"\s*<(\?xml|annotations)", text):
         return _read_cvat(text)
@@ -48,7 +49,7 @@ def _read_csv(text: str) -> Grid:
     """Parse delimited text into rows of cells, keeping every cell as text."""
     import pandas as pd  # slow to import, and most sources have no table
 
-    lines = re.sub(r'(?<![^\t;,|\n]) *(?:"[^"]*")+', "", text).split("\n")  # without quoted cells
+    lines = QUOTED_CELL.sub("", text).split("\n")  # so that only true delimiters are counted
     delimiter = max(DELIMITERS, key=lambda mark: sum(mark in line for line in lines[:50]))
     if not any(delimiter in line for line in lines[:50]):
         delimiter = " "
@@ -84,8 +85,8 @@ def _read_json(text: str) -> Grid:
     fault = ""
     for number, line in enumerate([text] if text.lstrip().startswith("[") else text.split("\n"), 1):
         try:
-            found = json.loads(line) if line.lstrip().startswith(("{", "[")) else []
-            for record in found if isinstance(found, list) else [found]:
+            parsed = json.loads(line) if line.lstrip().startswith(("{", "[")) else []
+            for record in parsed if isinstance(parsed, list) else [parsed]:
                 records.append(defaultdict(list))
                 for key, value in leaves(record):
                     records[-1][key].append(value)

@@ -4,13 +4,12 @@ import glob
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from model.errors import UserError
 from model.images.file_formats import SUFFIX
 from model.text import listed, quoted
-from training.data.labels.cells import ONE_HOT, one_hot_column
 from training.data.labels.image_index import ImageIndex
 from training.data.labels.names import Parts, match_key, setting, words
 from training.data.labels.table_files import MAX_CELL_LENGTH, SEVERAL, Grid
@@ -18,15 +17,22 @@ from training.recipe import DataSettings
 
 FILE_WORDS = frozenset({"file", "filename", "filepath", "path", "image", "img", "photo", "url"})
 LABEL_WORDS = frozenset({"label", "labels", "class", "classes", "classname", "target", "choice", "choices"})
+MAX_HEADER_LINE = 20
+ONE_HOT = "one-hot"  # the heading of the column that stands for a table's one-hot columns
+MIN_ONE_HOT = 0.7  # the share of rows with exactly one mark, below which the columns are separate facts
+MARKED = re.compile(r"(?i)1([.,]0*)?(e\+0+)?|true|yes|x")
+MARK_OR_BLANK = re.compile(MARKED.pattern + r"|0([.,]0*)?(e\+0+)?|false|no")
 
 
 @dataclass(eq=False)
 class Table:
+    """A table whose rows have been matched to images, each of which is known by its index in the source."""
+
     parts: Parts
     settings: DataSettings
     fault: str = ""  # it matters only if the table is used
     file_heading: str = ""
-    images: set[int] = field(default_factory=set)  # the numbers of those that it names
+    images: set[int] = field(default_factory=set)
     columns: dict[str, dict[int, str]] = field(default_factory=dict)  # under each heading, the filled cells by image
     missing: list[tuple[str, int]] = field(default_factory=list)  # the file cell and line of each row with no image
 
@@ -34,30 +40,21 @@ class Table:
     def name(self) -> str:
         return "/".join(self.parts)
 
-    def has(self, heading: str) -> bool:
-        return bool(self.columns.get(heading))
+    def add_fault(self, fault: str) -> None:
+        """Record a fault, unless there is an earlier one."""
+        self.fault = self.fault or fault
 
-    def excluded(self, *others: "Table") -> str:
-        """Write the setting that passes over this table and any `others`."""
-        return setting("exclude", [*self.settings.exclude, *(f"/{glob.escape(t.name)}" for t in (self, *others))])
+
+def exclude_setting(tables: Sequence[Table]) -> str:
+    """Write the setting that passes over these tables, as well as what is passed over already."""
+    return setting("exclude", [*tables[0].settings.exclude, *(f"/{glob.escape(table.name)}" for table in tables)])
 
 
 def require_sound(tables: Iterable[Table]) -> None:
     """Refuse the first of these tables that has a fault."""
-    if table := next((table for table in tables if table.fault), None):
-        raise UserError(f"{table.name}, {table.fault}. To do without this table, add {table.excluded()}")
-
-
-def headings_of(tables: Iterable[Table]) -> list[str]:
-    """List the tables' headings, with the one-hot column last."""
-    return sorted(dict.fromkeys(heading for table in tables for heading in table.columns), key=ONE_HOT.__eq__)
-
-
-def cells_under(heading: str, tables: Iterable[Table]) -> Iterator[tuple[int, str]]:
-    """Yield each value of a column with its image's number."""
     for table in tables:
-        for image, cell in table.columns.get(heading, {}).items():
-            yield from ((image, value) for value in cell.split(SEVERAL))
+        if table.fault:
+            raise UserError(f"{table.name}, {table.fault}. To do without this table, add {exclude_setting([table])}")
 
 
 def heading_key(heading: str) -> str:
@@ -67,103 +64,140 @@ def heading_key(heading: str) -> str:
 
 def is_label_heading(heading: str) -> bool:
     """Say whether a heading, such as `label`, `class_id` or `target`, declares its column to be the labels."""
-    said = set(words(heading.rpartition(".")[2])) - {"id", "name", "idx", "index", "image"}
-    return bool(said) and said <= LABEL_WORDS
+    core = set(words(heading.rpartition(".")[2])) - {"id", "name", "idx", "index", "image"}
+    return bool(core) and core <= LABEL_WORDS
 
 
 def match_table(parts: Parts, grid: Grid, split: str, index: ImageIndex, settings: DataSettings) -> Table:
     """Match a table's rows to images. `split` is the one that the table's own name says, if any."""
     table = Table(parts, settings, grid.fault)
-    counts = [index.count_named(cells) for cells in zip(*grid.rows, strict=True)]
+    counts = [index.count_named(cells) for cells in zip(*grid.rows, strict=True)]  # of images that each column names
     if not any(counts):
         return table
     header, start = _header(grid.rows, counts.index(max(counts)), index)
     rows_by_line = {line: row for line, row in enumerate(grid.rows[start:], start + 1) if any(row) and row != header}
     rows = list(rows_by_line.values())
-    names = [heading_key(heading) or f"column{place}" for place, heading in enumerate(header, 1)]
-    wanted = [place for place, name in enumerate(names) if name == heading_key(settings.file or "")]
-    matches = {k: index.match(rows, k, parts[:-1], split) for k in wanted or _file_columns(header, rows, counts, index)}
-    if not matches:
+    keys = [heading_key(heading) or f"column{column}" for column, heading in enumerate(header, 1)]
+    candidates = [column for column, key in enumerate(keys) if key == heading_key(settings.file or "")]
+    candidates = candidates or _file_columns(header, rows, counts, index)
+    if not candidates:
         return table
+    matches = {column: index.match(rows, column, parts[:-1], split) for column in candidates}
     # A column of whole paths may tell namesakes apart where one of bare names cannot.
-    column = max(matches, key=lambda k: len({match[0] for match in matches[k] if len(match) == 1}))
-    table.file_heading = names[column]
-    pairs = (pair for other in matches.values() for pair in zip(matches[column], other, strict=True))
-    if any(ours and theirs and ours[0] not in theirs for ours, theirs in pairs):
-        options = listed((setting("file", names[place]) for place in matches), "or")
-        table.fault = table.fault or f"more than one column could name the images; add {options}"
-    width = max(place for place, heading in enumerate(header, 1) if heading or place == column + 1)
+    file_column = max(matches, key=lambda column: len({images[0] for images in matches[column] if len(images) == 1}))
+    table.file_heading = keys[file_column]
+    if any(_name_other_images(matches[file_column], other) for other in matches.values()):
+        options = listed((setting("file", keys[column]) for column in candidates), "or")
+        table.add_fault(f"more than one column could name the images; add {options}")
+
+    headings = {column: heading for column, heading in enumerate(header) if heading and column != file_column}
+    width = 1 + max([file_column, *headings])
     matched = []
-    for (line, row), match in zip(rows_by_line.items(), matches[column], strict=True):
-        if not table.fault and (fault := _row_fault(row, column, width, [index.paths[k] for k in match[:2]])):
-            table.fault = f"line {line}: {fault}"
-        if match:
-            matched.append((match[0], row))
-        elif not _is_footer(row, row[column]):
-            table.missing.append((row[column], line))
-    _fill_columns(
-        table, {place: heading for place, heading in enumerate(header) if heading and place != column}, matched
-    )
+    for (line, row), images in zip(rows_by_line.items(), matches[file_column], strict=True):
+        if fault := _row_fault(row, file_column, width, [index.paths[image] for image in images[:2]]):
+            table.add_fault(f"line {line}: {fault}")
+        if images:
+            matched.append((images[0], row))
+        elif not _is_footer(row, row[file_column]):
+            table.missing.append((row[file_column], line))
+    _fill_columns(table, headings, matched)
     return table
+
+
+def _name_other_images(one: Sequence[list[int]], other: Sequence[list[int]]) -> bool:
+    """Say whether two columns name different images in any row."""
+    return any(ours and theirs and ours[0] not in theirs for ours, theirs in zip(one, other, strict=True))
 
 
 def _fill_columns(table: Table, headings: dict[int, str], matched: Sequence[tuple[int, list[str]]]) -> None:
     """Store the rows' cells by image. An image with several rows gets the values of them all."""
     table.images = {image for image, _ in matched}
-    for place, heading in headings.items():
+    for column, heading in headings.items():
         values = defaultdict(list)
         for image, row in matched:
-            if row[place]:
-                values[image].append(row[place])
-        cells = {image: SEVERAL.join(dict.fromkeys(found)) for image, found in values.items()}
+            if row[column]:
+                values[image].append(row[column])
+        cells = {image: SEVERAL.join(dict.fromkeys(texts)) for image, texts in values.items()}
         if table.columns.setdefault(heading_key(heading), cells) != cells:
-            table.fault = table.fault or f"two columns are named {quoted(heading)}"
-    flags = {
-        heading: table.columns[heading_key(heading)] for heading in headings.values() if not is_label_heading(heading)
-    }
-    if one_hot := one_hot_column(flags, table.images):
+            table.add_fault(f"two columns are named {quoted(heading)}")
+    if one_hot := _one_hot_column(table, dict.fromkeys(headings.values())):
         table.columns[ONE_HOT] = one_hot
 
 
-def _header(rows: Sequence[list[str]], column: int, index: ImageIndex) -> tuple[list[str], int]:
-    """Return the headings and the place of the row after them. There may be a title above them, or none at all."""
-    first = next(place for place, row in enumerate(rows) if index.count_named([row[column]]))
-    filled = sum(map(bool, rows[first][1:]))  # pandas gives its index, in the first column, no heading
-    above = [
-        place
-        for place, row in enumerate(rows[: min(first, 20)])
-        if any(row) and sum(map(bool, row[1:])) >= max(min(1, filled), filled - 1) and not any(map(SUFFIX.search, row))
+def _one_hot_column(table: Table, headings: Iterable[str]) -> dict[int, str]:
+    """Return each image's marked headings, if the columns of ones and zeros mark just one for most images."""
+    flags = [heading for heading in headings if _is_flag_column(table, heading)]
+    marks = defaultdict(list)
+    for heading in flags:
+        cells = table.columns[heading_key(heading)]
+        marked = set(filter(MARKED.fullmatch, set(cells.values())))
+        for image, cell in cells.items():
+            if cell in marked:
+                marks[image].append(heading)
+    if len(flags) < 2 or sum(len(names) == 1 for names in marks.values()) < MIN_ONE_HOT * len(table.images):
+        return {}
+    return {image: SEVERAL.join(names) for image, names in marks.items()}
+
+
+def _is_flag_column(table: Table, heading: str) -> bool:
+    """Say whether a column holds ones and zeros, or yes and no. A few cells may hold other words, but no numbers."""
+    cells = table.columns[heading_key(heading)].values()
+    odd = {cell for cell in set(cells) if not MARK_OR_BLANK.fullmatch(cell)}
+    if not cells or is_label_heading(heading) or any(re.fullmatch(r"-?[\d.,]+", cell) for cell in odd):
+        return False
+    return sum(cell in odd for cell in cells) <= len(table.images) / 5
+
+
+def _header(rows: Sequence[list[str]], file_column: int, index: ImageIndex) -> tuple[list[str], int]:
+    """Return the headings and the index of the row after them. There may be a title above them, or none at all."""
+    first = next(line for line, row in enumerate(rows) if index.count_named([row[file_column]]))
+    # A header is nearly as full as the first row of data, unlike a title. pandas leaves its first cell empty.
+    filled = sum(map(bool, rows[first][1:]))
+    needed = filled - 1 if filled > 1 else filled
+    candidates = [
+        line
+        for line, row in enumerate(rows[: min(first, MAX_HEADER_LINE)])
+        if any(row) and sum(map(bool, row[1:])) >= needed and not any(map(SUFFIX.search, row))
     ]
-    if not above:
-        width = max(place for place, cell in enumerate(rows[first], 1) if cell)
-        return [f"column{place}" if place <= width else "" for place in range(1, len(rows[0]) + 1)], 0
-    plain = [k for k in above if any(_is_file_heading(cell) or is_label_heading(cell) for cell in rows[k])]
-    place = plain[-1] if plain else above[0]
-    return rows[place], place + 1
+    if not candidates:
+        width = max(column for column, cell in enumerate(rows[first], 1) if cell)
+        return [f"column{column}" if column <= width else "" for column in range(1, len(rows[0]) + 1)], 0
+    plain = [
+        line for line in candidates if any(_is_file_heading(cell) or is_label_heading(cell) for cell in rows[line])
+    ]
+    line = plain[-1] if plain else candidates[0]
+    return rows[line], line + 1
 
 
 def _file_columns(header: list[str], rows: list[list[str]], counts: list[int], index: ImageIndex) -> list[int]:
-    """List the columns that could name the images. Numbers may name some by chance, so plainer evidence goes first."""
-    evidence = {}
-    for place, cells in enumerate(zip(*rows, strict=True)):
-        distinct = set(cells) - {""} if counts[place] else set()
-        has_suffix = any(SUFFIX.search(cell) and index.count_named([cell]) for cell in distinct)
-        enough = 2 * counts[place] >= min(len(distinct), len(index.paths)) and 20 * len(distinct) > len(rows)
-        if has_suffix or (enough and 2 * counts[place] > max(counts) and not is_label_heading(header[place])):
-            is_mask = not {"mask", *LABEL_WORDS}.isdisjoint(words(header[place]))
-            evidence[place] = (has_suffix, not is_mask, _is_file_heading(header[place]))
-    found = [place for place in evidence if evidence[place] == max(evidence.values())]
+    """List the columns with the best evidence of naming the images, since numbers may name some by chance."""
+    evidence = {}  # for each column, facts in its favour, the weightiest first
+    with_suffix = set()
+    for column, cells in enumerate(zip(*rows, strict=True)):
+        if not counts[column]:
+            continue
+        distinct = set(cells) - {""}
+        if any(SUFFIX.search(cell) and index.count_named([cell]) for cell in distinct):
+            with_suffix.add(column)
+        names_most = counts[column] >= min(len(distinct), len(index.paths)) / 2 and counts[column] > max(counts) / 2
+        holds_ids = names_most and len(distinct) > len(rows) / 20 and not is_label_heading(header[column])
+        if column in with_suffix or holds_ids:
+            is_mask = not {"mask", *LABEL_WORDS}.isdisjoint(words(header[column]))
+            evidence[column] = (column in with_suffix, not is_mask, _is_file_heading(header[column]))
+    best = [column for column in evidence if evidence[column] == max(evidence.values())]
     # pandas writes its row numbers under no heading. They are file names only if nothing else could be.
-    unheaded = [k for k in found if re.fullmatch(r"(Unnamed: \d+)?", header[k]) and not evidence[k][0]]
-    headed = [k for k in found if k not in unheaded]
-    if any(map(SUFFIX.search, rows[0] if rows else ())):
+    headed = [
+        column for column in best if column in with_suffix or not re.fullmatch(r"(Unnamed: \d+)?", header[column])
+    ]
+    if rows and any(map(SUFFIX.search, rows[0])):
         return headed
-    return [k for k in found if k in headed or all(counts[other] < counts[k] for other in headed)]
+    return [column for column in best if column in headed or all(counts[column] > counts[other] for other in headed)]
 
 
 def _is_file_heading(heading: str) -> bool:
-    said = set(words(heading)) - {"id", "name"}
-    return bool(said) and said <= FILE_WORDS and not heading[-1].isdigit()
+    """Say whether a heading is one such as `file_name` or `image_id`. A numbered one, such as `image_2`, is not."""
+    core = set(words(heading)) - {"id", "name"}
+    return bool(core) and core <= FILE_WORDS and not heading[-1].isdigit()
 
 
 def _row_fault(row: list[str], column: int, width: int, paths: Sequence[Parts]) -> str:
