@@ -6,7 +6,7 @@ from itertools import chain
 import torch
 from torch import Tensor
 
-from model.networks.inspection import InspectionNetwork, KnownFaults, WorstPlaces, mean_of_worst
+from model.networks.inspection import DISTANCES, InspectionNetwork, WorstPlaces, mean_of_worst
 from model.scorer import Scores
 from training.inspection.faults import fit_faults
 from training.inspection.memory import FOLDS, FoldMemory, joined, remember
@@ -28,50 +28,59 @@ def cross_validate(
     The first photos' patches are `kept`, and the network learns from those. The `others` follow, and are read once.
     """
     normal = network.spec.normal
-    good = labels == normal
-    folds = _deal(labels, subjects, good)
-    first = slice(len(kept))
-    generator = torch.Generator().manual_seed(seed)
-    parts = {}
-    for fold in folds[first][good[first]].unique().tolist():
-        members = (good & (folds == fold))[first].nonzero()[:, 0]
-        parts[fold] = remember([kept[index] for index in members], generator, with_products=bool(network.faults))
-
-    def parts_without(fold: int) -> list[FoldMemory]:
-        return [part for own, part in parts.items() if own != fold]
-
+    classes = int(labels.max()) + 1
+    folds = _deal(labels, subjects, labels == normal)
     fold_of = folds.tolist()
-    memories = {fold: joined(parts_without(fold)) for fold in {NO_FOLD, *fold_of}}
+    kept_labels = labels[: len(kept)]
+    kept_folds = folds[: len(kept)]
+
+    # Everything is fitted once without each fold, and once more on all the photos, under the key NO_FOLD.
+    parts = _remember_folds(kept, kept_labels == normal, kept_folds, seed, with_products=classes > 1)
+    parts_without = {fold: [parts[other] for other in parts if other != fold] for fold in {NO_FOLD, *fold_of}}
+    memories = {fold: joined(rest) for fold, rest in parts_without.items()}
     measured = [memories[fold](patches[None].float()) for fold, patches in zip(fold_of, kept, strict=False)]
-
-    def faults_without(fold: int) -> KnownFaults:
-        chosen = (folds[first] != fold) | (fold == NO_FOLD)
+    faults = {}
+    if classes > 1:
         embeddings = torch.cat([embedding for _, embedding in measured])
-        return fit_faults(parts_without(fold), embeddings[chosen], labels[first][chosen], normal, int(labels.max()) + 1)
+        for fold, rest in parts_without.items():
+            chosen = (kept_folds != fold) | (fold == NO_FOLD)
+            faults[fold] = fit_faults(rest, embeddings[chosen], kept_labels[chosen], normal, classes)
 
-    faults = {fold: faults_without(fold) for fold in memories} if network.faults else {}
     signals = torch.empty(len(labels), len(network.usual), network.spec.side**2)
-    logits = torch.zeros(len(labels), int(labels.max()) + 1)
+    logits = torch.zeros(len(labels), classes)
     for index, (fold, patches) in enumerate(zip(fold_of, chain(kept, others), strict=True)):
         photo = patches[None].float()
         distances, embedding = measured[index] if index < len(kept) else memories[fold](photo)
-        signals[index] = torch.cat([distances, faults[fold].detect(photo)], 1) if faults else distances
+        signals[index, :DISTANCES] = distances
         if faults:
+            signals[index, DISTANCES:] = faults[fold].detect(photo)
             logits[index] = faults[fold](embedding)
 
     network.faults = faults.get(NO_FOLD)
     network.memory = memories[NO_FOLD]
     # Repeating centres changes no distance, and gives every model the same size.
     network.memory.centres = network.memory.centres[torch.arange(network.spec.centres) % len(network.memory.centres)]
-    worst = mean_of_worst(signals)[good, :, None]
+    worst = mean_of_worst(signals)[labels == normal, :, None]
     network.usual = worst.mean(0)
     network.deviation = worst.std(0).clamp_min(1e-4)
     maps = torch.cat([network.anomaly_map(block) for block in signals.split(256)])
     return Scores(logits, WorstPlaces()([maps], logits))
 
 
+def _remember_folds(
+    photos: Sequence[Tensor], good: Tensor, folds: Tensor, seed: int, with_products: bool
+) -> dict[int, FoldMemory]:
+    """Summarise each fold's good photos."""
+    generator = torch.Generator().manual_seed(seed)
+    parts = {}
+    for fold in folds[good].unique().tolist():
+        members = [photos[index] for index in (good & (folds == fold)).nonzero()[:, 0]]
+        parts[fold] = remember(members, generator, with_products)
+    return parts
+
+
 def _deal(labels: Tensor, subjects: Tensor, good: Tensor) -> Tensor:
-    """Deal the photos into folds by subject. With too few subjects, good photos are dealt singly, for any threshold."""
+    """Deal the photos into folds by subject. Good photos of too few subjects are dealt one by one instead."""
     folds = deal_folds(labels, subjects, FOLDS)
     if len(folds[good].unique()) < 2:
         folds[good] = torch.arange(int(good.sum())) % FOLDS

@@ -108,10 +108,11 @@ def fit_on_patches(
     held_out = cross_validate(network, labels, subjects_of(rows), kept_patches, photos, recipe.seed)
 
     def score(others: Sequence[Row]) -> Scored:
-        found = [held_out.where(torch.zeros(0, dtype=torch.long))]
+        found = [Scores(torch.zeros(0, len(classes)), torch.zeros(0))]
         for photo in patches(others) if others else ():
             maps = network.maps_of(photo[None].float())
-            found.append(Scores(own := network.head(maps), ood_score(maps, own)))
+            logits = network.head(maps)
+            found.append(Scores(logits, ood_score(maps, logits)))
         return Scored(list(others), Scores.joined(found).as_one_view())
 
     return FitResult(
