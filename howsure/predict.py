@@ -55,8 +55,8 @@ def print_answers(
             if isinstance(photo, UnreadableImage):
                 yield file, photo
                 continue
-            picture, _ = photo
-            prediction, values = classifier.explain(picture, top)
+            picture, pixels = photo
+            prediction, values = classifier.explain_pixels(pixels, picture.size, top)
             try:
                 writer.write(file.path, photo_with_map(picture, values, classifier.metadata))
             except OSError as error:

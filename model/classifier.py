@@ -149,8 +149,12 @@ class Classifier:
         """Answer one image, with a map of the places that decided it. The map is 0 on any margin that was cropped."""
         preprocessing = self.metadata.preprocessing
         picture = read_image(image, preprocessing.size)
-        found = self.examine(preprocessing.pixels(picture), top=top)
-        left, upper, right, lower = preprocessing.box(*picture.size)
+        return self.explain_pixels(preprocessing.pixels(picture), picture.size, top)
+
+    def explain_pixels(self, pixels: Pixels, photo_size: tuple[int, int], top: int = TOP) -> Explanation:
+        """Explain what `pixels` returned for a photo of this width and height."""
+        found = self.examine(pixels, top=top)
+        left, upper, right, lower = self.metadata.preprocessing.box(*photo_size)
         side = len(found.evidence)
         across = side * left / (right - left)
         down = side * upper / (lower - upper)

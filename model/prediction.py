@@ -14,7 +14,9 @@ from model.scorer import Scores
 TOP = 5
 SURE = 0.9  # a set grows until it holds this share of the classes' probability, unless less is already confident
 UNUSABLE = 1e30  # a score of this size counts as infinite
-EVEN_PAST_THRESHOLD = 4 / 3  # where `inspect_parts` gives odds of 1 to 9, since 2 asinh(4 / 3) = log(9)
+# In `inspect_parts`, a flaw has even odds at `even_at`. This far above it, over the slope, a part is just confidently
+# good, since 2 asinh(4 / 3) = log(0.9 / 0.1). That is where the threshold lies.
+THRESHOLD_ABOVE_EVEN = 4 / 3
 
 
 class Verdict(StrEnum):
@@ -70,17 +72,18 @@ def none_of_these(familiarity: Tensor, curve: NoneOfThese) -> Tensor:
     return (curve.slope * (curve.even_at - familiarity)).clamp(max=15).sigmoid()
 
 
-def inspect_parts(kinds: Tensor, familiarity: Tensor, curve: NoneOfThese, normal: int) -> tuple[Tensor, Tensor]:
+def inspect_parts(if_flawed: Tensor, familiarity: Tensor, curve: NoneOfThese, normal: int) -> tuple[Tensor, Tensor]:
     """Turn an inspection model's scores into closed-set probabilities and "none of these".
 
-    The OOD score alone sets the odds of a flaw, so no flaw passes by resembling no known fault. `kinds` then shares the
-    flaw out among the faults, and the normal class's share of it is "none of these".
+    The OOD score alone sets the odds that a part is flawed, so a flaw fails whether or not it is a known fault.
+    `if_flawed`, (N, classes), then divides that chance among the faults. Its column for the normal class holds the
+    share of a flaw that is no known fault, which becomes "none of these".
     """
     # Far from the threshold the log-odds grow only slowly, so that even gross flaws can be ranked.
     log_odds = (2 * (curve.slope * (curve.even_at - familiarity)).asinh()).clamp(max=30)
-    is_normal = torch.arange(kinds.shape[1]) == normal
-    closed = torch.where(is_normal, -log_odds[:, None], kinds.log()).softmax(1)
-    return closed, log_odds.sigmoid() * kinds[:, normal]
+    is_normal = torch.arange(if_flawed.shape[1]) == normal
+    closed = torch.where(is_normal, -log_odds[:, None], if_flawed.log()).softmax(1)
+    return closed, log_odds.sigmoid() * if_flawed[:, normal]
 
 
 def prediction_sets(closed: Tensor, calibration: Calibration) -> Tensor:

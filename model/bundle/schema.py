@@ -54,7 +54,7 @@ class PassMark(Record):
     normal: NonNegativeInt  # the number of the class of good parts
     threshold: float  # the least OOD score that passes
     wanted: float = Field(gt=0, lt=1)  # the share of good parts that may fail
-    promised: Share  # more, where the subjects are too few, and 1 where nothing can be promised
+    promised: Share  # the share that it can promise: `wanted`, or more if the subjects are too few, up to 1
     subjects: NonNegativeInt  # the good ones that set the threshold
 
     @property

@@ -15,7 +15,7 @@ from model.networks.pretrained import LOGIT_SCALE
 from model.record import Record
 
 WORST_SHARE = 0.01  # a photo is judged by this share of its patches
-DISTANCES = 3  # how many kinds a `Memory` gives
+DISTANCES = 3  # how many ways a `Memory` has to measure a patch
 
 
 class InspectionSpec(Record):
@@ -49,13 +49,16 @@ class Memory(nn.Module):
         self.register_buffer("place_means", place_means)
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
-        """Measure patches of unit length, (N, places, width). Return distances, (N, 3, places), and an embedding.
+        """Compare patches of unit length, (N, places, width), with the memory. Return distances and an embedding.
 
-        The squared distance to the nearest centre finds a patch that looks wrong. The one to the mean at its place,
-        over how much good parts vary there and on average, finds a missing or misplaced piece, whose patches look
-        ordinary. The sum of the two plain distances finds a faint flaw, which stands out in neither alone.
+        Let c be a patch's squared distance to the nearest centre, p that to the mean patch at its place, and v the
+        variance of good patches at that place. The distances, (N, DISTANCES, places), are:
 
-        The embedding, from which a fault is named, is the mean of the patches that are farthest from any centre.
+        - c, which finds a patch that looks wrong wherever it lies;
+        - p / (v + the mean of v), which finds a missing or misplaced piece, whose patches look ordinary;
+        - c + p, which finds a faint flaw that stands out in neither alone.
+
+        The embedding, (N, width), is the mean of the patches with the highest c. A fault is named from it.
         """
         from_centre = 2 - 2 * (patches @ self.centres.T).amax(2)
         from_place = (patches - self.place_means).square().sum(2)
@@ -95,10 +98,15 @@ class KnownFaults(nn.Module):
 
 
 class InspectionNetwork(Network):
-    """Its logits name the kind of flaw, if there is one. The normal class's logit stands for no kind that it knows."""
+    """Finds flaws, and names those that are a known fault, which is a class of flaw that it was taught.
 
-    usual: Tensor  # for each distance and detector, the mean over held-out good photos of their worst places
-    deviation: Tensor  # and the standard deviation
+    Its logits assume that there is a flaw. The normal class's logit stands for a flaw that is no known fault.
+    """
+
+    # A signal is one of the memory's distances, or one fault's detector. Each is standardised by how the worst places
+    # of held-out good photos score on it.
+    good_mean: Tensor
+    good_deviation: Tensor
 
     def __init__(self, spec: InspectionSpec, classes: int, backbone: Backbone | None = None) -> None:
         super().__init__()
@@ -106,16 +114,17 @@ class InspectionNetwork(Network):
         self.backbone = backbone or Backbone(spec.backbone, depth=spec.depth)
         self.memory = Memory(torch.zeros(spec.centres, spec.width), torch.zeros(spec.side**2, spec.width))
         self.faults = KnownFaults(spec.width, classes) if classes > 1 else None
-        self.register_buffer("usual", torch.zeros(DISTANCES + classes - 1, 1))
-        self.register_buffer("deviation", torch.ones(DISTANCES + classes - 1, 1))
+        self.register_buffer("good_mean", torch.zeros(DISTANCES + classes - 1, 1))
+        self.register_buffer("good_deviation", torch.ones(DISTANCES + classes - 1, 1))
 
     def patches(self, images: Tensor) -> Tensor:
         """Return the backbone's patches at unit length, (N, places, width)."""
         return functional.normalize(self.backbone.patches(images).flatten(2).mT.float(), dim=2)
 
     def anomaly_map(self, signals: Tensor) -> Tensor:
-        """Give each place the highest of its standardised distances and detections, as (N, 1, side, side)."""
-        return ((signals - self.usual) / self.deviation).amax(1).view(-1, 1, self.spec.side, self.spec.side)
+        """Give each place the highest of its standardised signals, which are (N, signals, places), as a map."""
+        standardised = (signals - self.good_mean) / self.good_deviation
+        return standardised.amax(1).view(-1, 1, self.spec.side, self.spec.side)
 
     def maps_of(self, patches: Tensor) -> list[Tensor]:
         """Return the anomaly map, and the embedding as a map of one place."""

@@ -34,7 +34,8 @@ def fit_faults(
     class_directions = functional.normalize(members.T @ directions)
     faults.detectors = faults.whitening @ class_directions[torch.arange(classes) != normal].T
 
-    # The bias is fixed at the normal class, so a flaw that resembles no known fault is given to none of them.
+    # Ridge regression from directions to classes. The bias is not fitted but set to 1 for the normal class, so a
+    # direction that is unlike all those of training gets that class's output, which means "no known fault".
     faults.bias[normal] = 1
     weighted = directions.T / labels.bincount()[labels] / classes
     gram = weighted @ directions + PENALTY * torch.eye(width)

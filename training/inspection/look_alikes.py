@@ -7,7 +7,7 @@ import torch
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-from training.data.copies.groups import merged
+from training.pretrained.look_alikes import merge_subjects
 
 MIN_CORRELATION = 0.5
 MAX_PHOTOS = 10  # A larger group is a variant or a pose of the part, and the memory must never be without it.
@@ -17,7 +17,7 @@ PLACES_A_STEP = 64
 def merge_look_alikes(patches: Sequence[Tensor], labels: Tensor, subjects: Tensor) -> Tensor:
     """Merge the subjects of photos that differ from their class's mean in the same way, at the same places.
 
-    Only the first photos have `patches`. A merged subject takes the lowest of the numbers that it had.
+    Only the first photos have `patches`. The others keep their subjects.
     """
     groups = np.arange(len(labels))
     for label in labels[: len(patches)].unique():
@@ -25,8 +25,7 @@ def merge_look_alikes(patches: Sequence[Tensor], labels: Tensor, subjects: Tenso
         _, found = connected_components(_correlations([patches[index] for index in members]) > MIN_CORRELATION)
         small = np.bincount(found)[found] <= MAX_PHOTOS
         groups[members[small]] = (1 + int(label)) * len(labels) + found[small]
-    found = torch.as_tensor(merged(subjects.numpy(), groups)).long()
-    return torch.zeros_like(subjects).scatter_reduce(0, found, subjects, "amin", include_self=False)[found]
+    return merge_subjects(subjects, torch.from_numpy(groups), labels)
 
 
 def _correlations(photos: Sequence[Tensor]) -> np.ndarray:

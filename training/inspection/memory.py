@@ -12,7 +12,7 @@ from model.networks.inspection import Memory
 FOLDS = 10
 CENTRES_A_FOLD = 200
 ROUNDS = 2  # of k-means; more gain nothing
-MIN_MEMBERS = 3  # of a cluster. The centre of a smaller one would give a patch of a photo away.
+MIN_MEMBERS = 3  # smaller clusters are dropped, or a published model could hold one photo's patch as a centre
 
 
 class FoldMemory(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from model.bundle.schema import Calibration, NoneOfThese, PassMark
-from model.prediction import EVEN_PAST_THRESHOLD, SURE
+from model.prediction import SURE, THRESHOLD_ABOVE_EVEN
 from training.calibration.out_of_sample import MIN_SUBJECTS, OutOfSample, subject_shares
 from training.calibration.temperature import fit_temperature
 from training.fit_result import Scored, subject_counts
@@ -62,5 +62,5 @@ def pass_mark(sample: OutOfSample, subjects: int, normal: int, false_alarms: flo
 
 def _curve(mark: PassMark) -> NoneOfThese:
     """Place the curve so that a part at the threshold is just confident."""
-    even_at = mark.threshold - EVEN_PAST_THRESHOLD / SLOPE
+    even_at = mark.threshold - THRESHOLD_ABOVE_EVEN / SLOPE
     return NoneOfThese(prior=1 - SURE, slope=SLOPE, even_at=even_at, synthetic_score=even_at)

@@ -9,7 +9,6 @@ from itertools import islice, zip_longest
 import torch
 from torch import Tensor
 
-from model.bundle.schema import DataOrigin, Origin
 from model.device import computing_in
 from model.errors import UserError
 from model.freezing import serving_dtype
@@ -17,14 +16,14 @@ from model.networks.backbone import Backbone
 from model.networks.inspection import InspectionNetwork, InspectionSpec, WorstPlaces
 from model.scorer import Runner, Scores
 from model.text import counted, quoted
-from training.data.manifest import Manifest, Row, by, counted_once, labels_of, pixels_of, subjects_of
-from training.data.training_set import fingerprint, normal_class
+from training.data.manifest import Manifest, Row, by, labels_of, pixels_of, subjects_of
+from training.data.training_set import normal_class
 from training.distributed import Process
 from training.fit_result import FitResult, Scored
-from training.inspection.fitting import cross_validate
+from training.inspection.fitting import fit_and_cross_validate
 from training.inspection.look_alikes import merge_look_alikes
 from training.inspection.memory import CENTRES_A_FOLD, FOLDS
-from training.pretrained.train_head import backbone_for
+from training.pretrained.train_head import backbone_for, origin_of
 from training.progress import Progress
 from training.recipe import InspectionRecipe
 
@@ -105,7 +104,7 @@ def fit_on_patches(
         subjects = merge_look_alikes(kept_patches, labels, subjects_of(rows)).tolist()
         manifest = manifest.with_subjects(rows, subjects)
         rows = [row._replace(subject=subject) for row, subject in zip(rows, subjects, strict=True)]
-    held_out = cross_validate(network, labels, subjects_of(rows), kept_patches, photos, recipe.seed)
+    held_out = fit_and_cross_validate(network, labels, subjects_of(rows), kept_patches, photos, recipe.seed)
 
     def score(others: Sequence[Row]) -> Scored:
         found = [Scores(torch.zeros(0, len(classes)), torch.zeros(0))]
@@ -121,13 +120,13 @@ def fit_on_patches(
         preprocessing=recipe.preprocessing,
         network=network,
         ood_score=ood_score,
-        origin=_origin(manifest, recipe, network),
+        origin=origin_of(manifest, recipe, spec.backbone, sum(map(torch.numel, network.state_dict().values()))),
         score=score,
         trained=rows,
         held_out=Scored(rows, held_out.as_one_view()),
         out_of_fold=True,
         outliers=[],
-        synthetic_score=0,
+        synthetic_score=0,  # only other recipes calibrate against outliers
     )
 
 
@@ -143,25 +142,3 @@ def _kept_and_others(rows: Sequence[Row], normal: str) -> tuple[list[Row], list[
         kept += in_turns[:limit]
         others += in_turns[limit:]
     return kept, others
-
-
-def _origin(manifest: Manifest, recipe: InspectionRecipe, network: InspectionNetwork) -> Origin:
-    """Record how the model was made."""
-    rows = manifest.of("train")
-    return Origin(
-        # A backbone's folder is a local path, and models get published.
-        recipe=recipe.model_dump(mode="json") | {"backbone": network.spec.backbone.credit.partition(",")[0]},
-        seed=recipe.seed,
-        data=DataOrigin(
-            fingerprint=fingerprint(recipe.seed, *by(rows, lambda row: row.subject).values()),
-            train_images=len(rows),
-            held_out_images=len(counted_once(rows)),
-            unrelated_images=0,
-            groups=recipe.data.groups,
-            near_copies=recipe.data.near_copies,
-        ),
-        curve=[],
-        seconds=0,
-        parameters=sum(values.numel() for values in network.state_dict().values()),
-        hardware="",
-    )

@@ -78,11 +78,17 @@ def find_subjects(
             numbers = _linked(directions, rows, max(FLOOR, limit))
             numbers = merged(numbers, _own_scene(features, rows, layouts[rows], means, label))
         alike[rows] = count * label + torch.as_tensor(numbers).long()
+    return merge_subjects(known, alike, labels)
+
+
+def merge_subjects(known: Tensor, alike: Tensor, labels: Tensor) -> Tensor:
+    """Merge the `known` subjects of images that share a number in `alike`. Each takes the lowest number that it had."""
+    classes = int(labels.max()) + 1
     # A named subject with several classes, such as one person's hand, would chain all the others to it.
     subjects, place = known.unique(return_inverse=True)
-    spans = ((place * len(members) + labels).unique() // len(members)).bincount()[place] > 1
+    spans = ((place * classes + labels).unique() // classes).bincount()[place] > 1
     found = torch.as_tensor(merged(known, torch.where(spans, -1 - place, alike))).long()
-    return subjects.new_zeros(count).scatter_reduce(0, found, known, "amin", include_self=False)[found]
+    return subjects.new_zeros(len(known)).scatter_reduce(0, found, known, "amin", include_self=False)[found]
 
 
 def _own_scene(features: Features, rows: Tensor, layouts: Tensor, means: Tensor, label: int) -> Numbers:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from model.bundle.schema import DataOrigin, Origin
 from model.freezing import serving_dtype
+from model.networks.backbone import BackboneSpec
 from model.networks.pretrained import PretrainedNetwork
 from model.scorer import Scores
 from model.text import counted
@@ -84,9 +85,30 @@ def fit_on_embeddings(
     same_subjects = None
     if fitted.same_subjects is not None:
         same_subjects = _accuracy_by_picture(manifest, fitted.scores._replace(logits=fitted.same_subjects))
-    origin = Origin(
+    parameters = sum(parameter.numel() for parameter in network.parameters()) + fitted.head.weight.numel()
+    return FitResult(
+        manifest=manifest,
+        architecture=fitted.spec,
+        preprocessing=recipe.preprocessing,
+        network=network,
+        ood_score=fitted.ood_score,
+        origin=origin_of(manifest, recipe, fitted.spec.backbone, parameters),
+        score=score,
+        trained=rows,
+        held_out=Scored(rows, fitted.scores.as_one_view()),
+        out_of_fold=True,
+        outliers=counted_once(manifest.of("unrelated")),
+        synthetic_score=scores_of(synthetic, fitted.head, fitted.ood_score).familiarity.max().item(),
+        same_subjects=same_subjects,
+    )
+
+
+def origin_of(manifest: Manifest, recipe: PretrainedRecipe, backbone: BackboneSpec, parameters: int) -> Origin:
+    """Record how a model on a backbone was made. Whoever timed the work fills in the seconds and the hardware."""
+    rows = manifest.of("train")
+    return Origin(
         # A backbone's folder is a local path, and bundles get published.
-        recipe=recipe.model_dump(mode="json") | {"backbone": fitted.spec.backbone.credit.partition(",")[0]},
+        recipe=recipe.model_dump(mode="json") | {"backbone": backbone.credit.partition(",")[0]},
         seed=recipe.seed,
         data=DataOrigin(
             fingerprint=_fingerprint(rows, recipe.seed),
@@ -98,23 +120,8 @@ def fit_on_embeddings(
         ),
         curve=[],
         seconds=0,
-        parameters=sum(parameter.numel() for parameter in network.parameters()) + fitted.head.weight.numel(),
+        parameters=parameters,
         hardware="",
-    )
-    return FitResult(
-        manifest=manifest,
-        architecture=fitted.spec,
-        preprocessing=recipe.preprocessing,
-        network=network,
-        ood_score=fitted.ood_score,
-        origin=origin,
-        score=score,
-        trained=rows,
-        held_out=Scored(rows, fitted.scores.as_one_view()),
-        out_of_fold=True,
-        outliers=counted_once(manifest.of("unrelated")),
-        synthetic_score=scores_of(synthetic, fitted.head, fitted.ood_score).familiarity.max().item(),
-        same_subjects=same_subjects,
     )
 
 
