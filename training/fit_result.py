@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from model.bundle.schema import Calibration, DriftReference, Origin
 from model.drift import Observation, drift_reference
-from model.images.perceptual_hash import BIT_BYTES
 from model.images.preprocessing import Preprocessing
 from model.networks.architecture import Architecture
 from model.networks.network import Network
@@ -58,7 +57,7 @@ class Scored(NamedTuple):
         judgement = judge(self.scores, calibration)
         answers = zip(self.rows, judgement.closed.argmax(1).tolist(), judgement.none_of_these.tolist(), strict=True)
         return [
-            Observation(answer=classes[number], none_of_these=none, layout=row.identity.perceptual[:BIT_BYTES].hex())
+            Observation(answer=classes[number], none_of_these=none, layout=row.layout.hex())
             for row, number, none in answers
         ]
 

@@ -11,7 +11,9 @@ from typing import NamedTuple
 from model.errors import OversizedImage, UnreadableImage, UserError
 from model.images.reader import MAX_BYTES
 
-UTF8_NAME = 0x800
+UTF8_NAME = 0x800  # the flag which says that a member's name is in UTF-8
+UNICODE_PATH = b"\x75\x70"  # the id, 0x7075, of the extra field in which WinRAR and 7-Zip add the name in UTF-8
+LZMA_STEP = 4096  # zipfile unpacks all the LZMA that it reads at once, so it is given little at a time
 
 
 class ZipMember(NamedTuple):
@@ -25,7 +27,7 @@ class ZipMember(NamedTuple):
         try:
             if self.info.compress_type == zipfile.ZIP_BZIP2:
                 return self._bzip2()
-            step = 4096 if self.info.compress_type == zipfile.ZIP_LZMA else self.info.file_size + 1
+            step = LZMA_STEP if self.info.compress_type == zipfile.ZIP_LZMA else self.info.file_size + 1
             with self.archive.open(self.info) as member:
                 return b"".join(iter(lambda: member.read(step), b""))
         except Exception as error:  # each compressor raises a type of its own
@@ -36,7 +38,7 @@ class ZipMember(NamedTuple):
         packed = copy.copy(self.info)
         packed.compress_type = zipfile.ZIP_STORED
         packed.file_size = packed.compress_size
-        del packed.CRC  # which is of the unpacked bytes
+        del packed.CRC  # zipfile would check the packed bytes against it
         with self.archive.open(packed) as member, bz2.open(member) as unpacked:
             content = unpacked.read(self.info.file_size)
         if zlib.crc32(content) != self.info.CRC:
@@ -51,8 +53,9 @@ def zip_members(path: str) -> Iterator[tuple[tuple[str, ...], ZipMember]]:
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise UserError(f"{path} is a damaged or incomplete zip") from error
     for name, info in sorted(((_name(info), info) for info in archive.infolist()), key=lambda pair: pair[0]):
-        # In an old code page, half of a character may be a backslash.
-        parts = re.split("/" if "/" in name and not name.isprintable() else r"[/\\]", name)
+        # Backslashes separate folders too, except in an old code page, where one may be half of a character.
+        has_undecoded_bytes = not name.isprintable()
+        parts = re.split("/" if has_undecoded_bytes and "/" in name else r"[/\\]", name)
         if parts[-1] not in ("", "."):
             yield tuple(part for part in parts if part not in ("", ".")), ZipMember(archive, info)
 
@@ -62,9 +65,9 @@ def _name(info: zipfile.ZipInfo) -> str:
     if info.flag_bits & UTF8_NAME:
         return info.orig_filename
     raw = info.orig_filename.encode("cp437")
-    # WinRAR and 7-Zip add the name in UTF-8, as an extra field.
-    if info.extra and (
-        field := re.search(b"(?s)up(..)\1" + re.escape(zlib.crc32(raw).to_bytes(4, "little")), info.extra)
-    ):
-        raw = info.extra[field.end() : field.end(1) + int.from_bytes(field[1], "little")]
+    if UNICODE_PATH in info.extra:
+        # After its id, the field has its size, the version 1, a checksum of the plain name, and the name in UTF-8.
+        checksum = zlib.crc32(raw).to_bytes(4, "little")
+        if field := re.search(UNICODE_PATH + b"(..)\x01" + re.escape(checksum), info.extra, re.DOTALL):
+            raw = info.extra[field.end() : field.end(1) + int.from_bytes(field[1], "little")]
     return raw.decode(errors="surrogateescape")

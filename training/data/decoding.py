@@ -27,7 +27,8 @@ from training.progress import Progress
 SMALL_FILE_BYTES = 8000
 MAX_CACHED_SIDE = 128  # larger pixels would take more room than most photos
 PACKED = struct.Struct(f"16s{HASH_BYTES}s{POSES * HASH_BYTES}sIIId")
-FLAT_LEVELS, SAMPLED_SIDE = 8, 48
+FLAT_LEVELS = 8  # how many colours a mask may have
+SAMPLED_SIDE = 48  # the size at which colours are counted
 WHOLE_PICTURE = Preprocessing(size=SIDE, views=1, squash=1)  # gives the pixels that are hashed
 
 
@@ -42,7 +43,7 @@ class Identity(NamedTuple):
     height: int
     detail: float  # the share of its pixels outside its few commonest colours
 
-    def exactly(self) -> "Identity":
+    def with_exact_hashes(self) -> "Identity":
         """Replace the perceptual hashes by ones that only the very same picture has."""
         exact = hashlib.blake2b(self.digest, digest_size=HASH_BYTES).digest()
         return self._replace(perceptual=exact, poses=exact * POSES)
@@ -64,29 +65,29 @@ def identify(
             pixels[_pixel_key(identity.digest, WHOLE_PICTURE)] = small.tobytes()
         return identity, pixels
 
-    found: dict[int, Identity | UnreadableImage] = {}
+    results: dict[int, Identity | UnreadableImage] = {}
     with closing(Cache(progress)) as cache:
         jobs = []
         for number, file in enumerate(files):
             key = _identity_key(file)
             if key and (packed := cache.get(key)):
-                found[number] = Identity(*PACKED.unpack(packed))
+                results[number] = Identity(*PACKED.unpack(packed))
             else:
                 jobs.append((number, key))
         with progress.task("Reading images", len(jobs)) as advance:
-            for batch in prefetched(read, jobs, *_pace(files)):
-                kept = []
+            for batch in prefetched(read, jobs, *_batch_size_and_threads(files)):
+                to_cache = []
                 for (number, key), result in batch:
                     if isinstance(result, UnreadableImage):
-                        found[number] = result
+                        results[number] = result
                         continue
                     identity, pixels = result
-                    found[number] = identity
-                    if key and key == _identity_key(files[number]):  # or else the file changed as it was read
-                        kept += [(key, PACKED.pack(*identity)), *pixels.items()]
-                cache.put(kept)
+                    results[number] = identity
+                    if key and key == _identity_key(files[number]):  # the file did not change as it was read
+                        to_cache += [(key, PACKED.pack(*identity)), *pixels.items()]
+                cache.put(to_cache)
                 advance(len(batch))
-    return [found[number] for number in range(len(files))]
+    return [results[number] for number in range(len(files))]
 
 
 def read_thumbnails(images: Sequence[tuple[File, Identity]], progress: Progress) -> Thumbnails:
@@ -96,8 +97,10 @@ def read_thumbnails(images: Sequence[tuple[File, Identity]], progress: Progress)
     thumbnails["encoding"] = [identity.encoding for _, identity in images]
     thumbnails["side"] = [min(identity.width, identity.height) for _, identity in images]
     files = [(file, identity.digest) for file, identity in images]
-    for number, batch in enumerate(pixel_batches(files, WHOLE_PICTURE, 256, progress)):
-        thumbnails["rgb"][256 * number :][: len(batch)] = batch.numpy()
+    start = 0
+    for batch in pixel_batches(files, WHOLE_PICTURE, 256, progress):
+        thumbnails["rgb"][start : start + len(batch)] = batch.numpy()
+        start += len(batch)
     return thumbnails
 
 
@@ -118,7 +121,8 @@ def pixel_batches(
 
     with closing(Cache(progress)) as cache:
         jobs = ((file, digest, cache.get(_pixel_key(digest, preprocessing))) for file, digest in images)
-        for batch in prefetched(read, jobs, size, _pace([file for file, _ in images])[1]):
+        _, threads = _batch_size_and_threads([file for file, _ in images])
+        for batch in prefetched(read, jobs, size, threads):
             joined = bytearray()
             new = []
             for (file, digest, cached), pixels in batch:
@@ -135,7 +139,7 @@ def _identity_of(picture: Image.Image, small: Image.Image) -> Identity:
     hashes = perceptual_hashes(small)
     encoding = zlib.crc32(picture.info.get("encoding", repr(picture.size)).encode())
     identity = Identity(_digest(picture), *(hashes or (b"", b"")), encoding, *picture.size, _detail(picture))
-    return identity if hashes else identity.exactly()
+    return identity if hashes else identity.with_exact_hashes()
 
 
 def _digest(picture: Image.Image) -> bytes:
@@ -159,7 +163,7 @@ def _pixel_key(digest: bytes, preprocessing: Preprocessing) -> bytes:
     return cache_key(f"pixels {preprocessing.size} {preprocessing.squash}", digest)
 
 
-def _pace(files: Sequence[File]) -> tuple[int, int]:
+def _batch_size_and_threads(files: Sequence[File]) -> tuple[int, int]:
     """Choose a batch size and a number of threads. Tiny files have so little to decode that threads only fight."""
     stamps = (file.stamp() for file in files[:: max(1, len(files) // 100)])
     return (8, DECODERS) if any(stamp and stamp[1] > SMALL_FILE_BYTES for stamp in stamps) else (512, 1)

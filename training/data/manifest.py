@@ -12,33 +12,43 @@ from torch import Tensor
 
 from model.bundle.private import Hashes
 from model.errors import UnreadableImage
+from model.images.perceptual_hash import BIT_BYTES
 from model.images.preprocessing import Preprocessing
 from model.text import listed, quoted
 from training.data.copies.hashes import stacked
 from training.data.decoding import Identity, identify, pixel_batches
-from training.data.entries import Entry
 from training.data.grouping import group_images
 from training.data.labels.names import MODEL_CHOSEN
 from training.data.masks import masks_among
-from training.data.sources import File, MissingImage
+from training.data.sources import Entry, File, MissingImage
 from training.progress import Progress
 
-NAMED = 5  # of the files that are left out for one reason
+NAMED = 5  # how many of the files that are left out for one reason are named
 Key = TypeVar("Key", bound=Hashable)
 
 
 class Row(NamedTuple):
-    """One readable image. `copy`, `group` and `subject` are numbers that images share, each more widely."""
+    """One readable image.
 
-    number: int  # its place in the source
+    `copy`, `group` and `subject` are ids that related images share. Each takes in the one before it:
+
+    - `copy` is one picture, perhaps resized or compressed. Its images count once in every measurement.
+    - `group` adds mirrors, quarter turns, near-duplicates, and the images of a subject that the source names. A group
+      is never in two splits, so its training images are left out if one of them is a test image.
+    - `subject` is one real thing. It adds a fixed camera's repeated frames and, later, look-alikes. Its images all
+      train, but never score one another.
+    """
+
+    number: int  # its index among the source's readable images
     file: File
     split: str
     label: str
     identity: Identity
-    copy: int  # one picture, resized or compressed, which counts once
-    group: int  # with its mirrors, near-duplicates and named subject, which are never in two splits
-    subject: int  # with the other photos of the same thing, which never score one another
+    copy: int
+    group: int
+    subject: int
     scene: int  # a `SceneKind`: whether a fixed camera took it
+    layout: bytes  # the bits of its perceptual hash, for drift; `identity` loses them if `data.near_copies` is false
     named_subject: str = ""  # as a folder, a table or the file's name gives it
 
     @property
@@ -185,35 +195,42 @@ def build_manifest(
     if untaught_faults and (others := {entry.label for entry in entries} - known - {""}):
         progress.note(f"Measured as faults that the model was not taught: {listed(map(quoted, sorted(others)))}")
         known |= others
+    images, left_out = _read_images(entries, known, preprocessing, progress)
+    grouping, one_scene = group_images(images, near_copies, progress)
+    ids = zip(*(values.tolist() for values in grouping), strict=True)
+    rows = []
+    for number, ((entry, identity), shared) in enumerate(zip(images, ids, strict=True)):
+        layout = identity.perceptual[:BIT_BYTES]
+        if not near_copies:
+            identity = identity.with_exact_hashes()
+        rows.append(Row(number, entry.file, entry.split, entry.label, identity, *shared, layout, entry.subject))
+    return Manifest(list(classes), tuple(rows), tuple(left_out), one_scene)
+
+
+def _read_images(
+    entries: Sequence[Entry], labels: Collection[str], preprocessing: Preprocessing, progress: Progress
+) -> tuple[list[tuple[Entry, Identity]], list[LeftOut]]:
+    """Identify the images that can be used, and say why each other entry cannot."""
     wanted = []
     left_out = []
     for entry in entries:
-        if entry.label in known or entry.split == "unrelated" or isinstance(entry.file.content, UnreadableImage):
+        if entry.label in labels or entry.split == "unrelated" or isinstance(entry.file.content, UnreadableImage):
             wanted.append(entry)
         elif entry.label:
             left_out.append(LeftOut(entry.file, Reason.UNKNOWN_CLASS, f"the model has no class {quoted(entry.label)}"))
         else:
             left_out.append(LeftOut(entry.file, Reason.UNLABELLED, entry.fault or EXPLANATIONS[Reason.UNLABELLED]))
-    readable = []
-    for entry, found in zip(wanted, identify([entry.file for entry in wanted], preprocessing, progress), strict=True):
-        if isinstance(found, UnreadableImage):
-            left_out.append(LeftOut(entry.file, Reason.UNREADABLE, str(found)))
+    images = []
+    identities = identify([entry.file for entry in wanted], preprocessing, progress)
+    for entry, identity in zip(wanted, identities, strict=True):
+        if isinstance(identity, UnreadableImage):
+            left_out.append(LeftOut(entry.file, Reason.UNREADABLE, str(identity)))
         else:
-            readable.append((entry, found if near_copies else found.exactly()))
-    masks = masks_among(readable)
-    left_out += [
-        LeftOut(readable[k][0].file, Reason.MASK, f"a mask of {photo.name}", photo) for k, photo in masks.items()
-    ]
-    only_masks = {readable[k][0].label for k in masks}
-    readable = [image for k, image in enumerate(readable) if k not in masks]
-    only_masks -= {entry.label for entry, _ in readable}
-    grouping, one_scene = group_images(readable, near_copies, progress)
-    numbers = zip(*(part.tolist() for part in grouping), strict=True)
-    rows = (
-        Row(k, entry.file, entry.split, entry.label, identity, *shared, entry.subject)
-        for k, ((entry, identity), shared) in enumerate(zip(readable, numbers, strict=True))
-    )
-    return Manifest([name for name in classes if name not in only_masks], tuple(rows), tuple(left_out), one_scene)
+            images.append((entry, identity))
+    masks = masks_among(images)
+    for index, photo in masks.items():
+        left_out.append(LeftOut(images[index][0].file, Reason.MASK, f"a mask of {photo.name}", photo))
+    return [image for index, image in enumerate(images) if index not in masks], left_out
 
 
 def by(rows: Iterable[Row], key: Callable[[Row], Key]) -> dict[Key, list[Row]]:

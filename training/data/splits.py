@@ -5,18 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from model.bundle.schema import DataOrigin
+from model.bundle.schema import MIN_SUBJECTS, DataOrigin
 from model.errors import UserError
 from model.text import quoted
-from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.manifest import Manifest, Row, best_copy, by, counted_once
 from training.data.training_set import fingerprint, require_per_class
 from training.recipe import Recipe
 
-MIN_HELD_OUT = MIN_TRAIN = 2  # subjects of a class
-# Calibration needs about this many images. A small set gives up to this share of a class towards them.
-WANTED_HELD_OUT, MAX_HELD_OUT = 100, 0.3
-CURVE_SHARE, MAX_CURVE_IMAGES = 5, 1000  # one unrelated image in five is kept back to fit "none of these"
+MIN_TRAIN = 2  # the fewest subjects of a class that train
+MIN_HELD_OUT = 2  # and the fewest that are held out
+WANTED_HELD_OUT = 100  # calibration needs about this many images
+MAX_HELD_OUT = 0.3  # a small set gives up to this share of a class towards them
+CURVE_SHARE = 5  # one unrelated image in five is kept back to fit "none of these"
+MAX_CURVE_IMAGES = 1000
 
 
 @dataclass(frozen=True)
@@ -48,22 +49,25 @@ def position(subject: Iterable[Row], seed: int) -> float:
 def split(manifest: Manifest, recipe: Recipe) -> Splits:
     """Divide the training rows by subject. Those for testing are in no split, so `evaluate` finds them new."""
     test_share = 0 if manifest.of("test") else recipe.data.test
-    supplied = Counter(row.label for row in counted_once(manifest.of("val")))
+    in_val = Counter(row.label for row in counted_once(manifest.of("val")))
     offered = by(manifest.of("train", "val"), lambda row: row.label)
+    # A class with too few subjects to be measured is divided by picture.
     by_picture = {name for name, rows in offered.items() if len({row.subject for row in rows}) < MIN_SUBJECTS}
-    subjects = _movable_subjects(manifest, by_picture, supplied)
+    subjects = _movable_subjects(manifest, by_picture, in_val)
     tested: set[int] = set()
     held: dict[int, Row] = {}
     for name in manifest.classes:
         members = sorted(subjects[name], key=lambda rows: best_copy(rows).key(recipe.seed))
-        places = [position(rows, recipe.seed) for rows in members]
+        positions = [position(rows, recipe.seed) for rows in members]
         spare = max(0, len(members) - MIN_TRAIN)
-        tests = max(0, min(sum(place < test_share for place in places), spare - MIN_HELD_OUT))
+        tests = max(0, min(sum(value < test_share for value in positions), spare - MIN_HELD_OUT))
         if name in by_picture:  # its subjects all train, so none of its pictures is a fair test
             tests = 0
-        by_share = 0 if supplied[name] else sum(place < test_share + recipe.data.held_out for place in places) - tests
-        wanted = min(int(MAX_HELD_OUT * len(members)), math.ceil(WANTED_HELD_OUT / len(manifest.classes)))
-        kept_back = min(spare, tests + max(by_share, max(MIN_HELD_OUT, wanted) - supplied[name]))
+        # Hold out the recipe's share, unless there is a `val/`, but in any case enough to calibrate.
+        by_share = sum(value < test_share + recipe.data.held_out for value in positions) - tests
+        enough = min(int(MAX_HELD_OUT * len(members)), math.ceil(WANTED_HELD_OUT / len(manifest.classes)))
+        lacking = max(MIN_HELD_OUT, enough) - in_val[name]
+        kept_back = min(spare, tests + max(0 if in_val[name] else by_share, lacking))
         tested |= {row.number for rows in members[:tests] for row in rows}
         held |= {row.number: row for rows in members[tests:kept_back] for row in rows}
     train = [row for row in manifest.of("train") if row.number not in tested and row.number not in held]
@@ -81,13 +85,13 @@ def split(manifest: Manifest, recipe: Recipe) -> Splits:
     return Splits(train, held_out, [row for row in manifest.of("unrelated") if row.subject not in taken], for_curve)
 
 
-def _movable_subjects(manifest: Manifest, by_picture: set[str], supplied: Counter[str]) -> dict[str, list[list[Row]]]:
+def _movable_subjects(manifest: Manifest, by_picture: set[str], in_val: Counter[str]) -> dict[str, list[list[Row]]]:
     """List each class's subjects that may be kept back, or its pictures if it has too few subjects to be measured."""
     train = manifest.of("train")
     copies = by(train, lambda row: row.copy)
     in_doubt = {copy for copy, rows in copies.items() if len({row.label for row in rows}) > 1}  # these always train
     pictures = Counter(rows[0].label for copy, rows in copies.items() if copy not in in_doubt)
-    usable = {name: pictures[name] + min(MIN_HELD_OUT, supplied[name]) for name in manifest.classes}
+    usable = {name: pictures[name] + min(MIN_HELD_OUT, in_val[name]) for name in manifest.classes}
     require_per_class(usable.items(), MIN_HELD_OUT + MIN_TRAIN)
     movable = defaultdict(list)
     for rows in by(train, lambda row: (row.subject, row.copy if row.label in by_picture else None)).values():
@@ -103,5 +107,6 @@ def _limited(rows: list[Row], limit: int | None, seed: int) -> list[Row]:
     if limit is None:
         return rows
     by_class = by(rows, lambda row: row.label).values()
-    rank = {row.digest: place / len(members) for members in by_class for place, row in enumerate(members)}
-    return _limited(sorted(rows, key=lambda row: rank[row.digest])[:limit], None, seed)
+    rank = {row.digest: index / len(members) for members in by_class for index, row in enumerate(members)}
+    chosen = sorted(rows, key=lambda row: rank[row.digest])[:limit]
+    return sorted(chosen, key=lambda row: row.key(seed))

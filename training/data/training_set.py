@@ -111,9 +111,16 @@ def load_training_set(
         progress.note(note)
     if unrelated and not manifest.of("unrelated"):
         raise UserError(f"no usable unrelated images in {unrelated}")
+    sizes = Counter(row.label for row in manifest.of("train"))
+    required = manifest.classes if len(manifest.classes) > 1 else classes  # an audit may drop classes, but not to one
+    require_per_class(((name, sizes[name]) for name in required), 1)
+    _note_copies_and_scenes(manifest, progress)
+    return manifest
+
+
+def _note_copies_and_scenes(manifest: Manifest, progress: Progress) -> None:
+    """Say how many training images are copies, and warn of a class that is tested on its own scene."""
     train = manifest.of("train")
-    sizes = Counter(row.label for row in train)
-    require_per_class(((name, sizes[name]) for name in (manifest.classes if len(manifest.classes) > 1 else classes)), 1)
     if copies := len(train) - len({row.copy for row in train}):
         progress.note(f"Counted once with the originals: {counted(copies, 'resized or compressed image')}")
     tested = {row.subject for row in manifest.of("val", "test") if row.scene == SceneKind.OWN}
@@ -122,7 +129,6 @@ def load_training_set(
             f"No other class shows the scene of {listed(map(quoted, same_scene))}, and the validation or test photos "
             "show it too. The model may know the scene and not the class, so the accuracy on those may be too high"
         )
-    return manifest
 
 
 def require_per_class(counts: Iterable[tuple[str, int]], needed: int) -> None:

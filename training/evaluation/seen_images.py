@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from model.bundle.private import HASH_BYTES, THUMBNAIL, Hashes, SeenImages, Thumbnails
 from model.bundle.storage import Bundle
 from training.data.copies.hashes import among, stacked
-from training.data.copies.thumbnails import copy_numbers, find_matches
+from training.data.copies.thumbnails import copy_ids, find_matches
 from training.data.decoding import read_thumbnails
 from training.data.manifest import Manifest, Reason, Row, by, distinct, hashes_of
 from training.data.splits import position
@@ -101,7 +101,7 @@ def _in_record(rows: Sequence[Row], hashes: Hashes, stored: NDArray[np.uint8]) -
     if len(known):
         proposed = np.flatnonzero(among(poses, known["hash"]))
         both = np.concatenate([known, _thumbnails_of([rows[k] for k in proposed.tolist()])])
-        copies = copy_numbers(both, find_matches(both, np.zeros(len(both), np.intp)), turned=True)
+        copies = copy_ids(both, find_matches(both, np.zeros(len(both), np.intp)), turned=True)
         is_seen[proposed] |= np.isin(copies[len(known) :], copies[: len(known)])
     return is_seen
 

@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageDraw
 
+from model.bundle.storage import load_bundle
 from model.images.preprocessing import Preprocessing
+from model.scorer import Scores
 from tests.running import Notes
 from training.data.entries import list_entries
 from training.data.manifest import Reason, build_manifest
+from training.fit_result import Scored
 from training.recipe import DataSettings
 
 
@@ -50,6 +54,17 @@ def test_a_mirrored_or_turned_copy_is_of_its_originals_subject_and_no_copy(tmp_p
     rows = manifest_of(tmp_path, pictures, near_copies).rows
     assert len({row.subject for row in rows}) == len({(row.subject, row.label) for row in rows}) == subjects
     assert len({row.copy for row in rows}) == 80
+
+
+def test_drift_sees_the_same_layouts_when_only_identical_pictures_are_copies(tmp_path, blot_model):
+    metadata = load_bundle(blot_model).metadata
+    scores = Scores(torch.zeros(2, len(metadata.classes)), torch.zeros(2)).as_one_view()
+
+    def layouts(near_copies):
+        rows = manifest_of(tmp_path, {"a/1.png": photo(1), "b/2.png": photo(2)}, near_copies).rows
+        return [seen.layout for seen in Scored(rows, scores).observations(metadata.classes, metadata.calibration)]
+
+    assert layouts(near_copies=False) == layouts(near_copies=True)
 
 
 def test_a_row_with_several_labels_is_named_and_only_the_first_few_with_no_file(tmp_path):

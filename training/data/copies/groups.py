@@ -1,4 +1,4 @@
-"""Groups of items, held as one number for each item."""
+"""Groups of items, held as an array of ids. Items that have the same id are one group."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,23 +9,23 @@ Numbers = NDArray[np.intp]
 
 
 def connected(links: ArrayLike, count: int) -> Numbers:
-    """Give one number to all of `count` items that a chain of `links`, which are pairs of items, joins."""
+    """Return a group id for each of `count` items, where each of `links` is a pair of items in one group."""
     ends = np.asarray(links, np.intp).reshape(-1, 2).T
     return connected_components(coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (count, count)), False)[1]
 
 
-def merged(*numberings: ArrayLike) -> Numbers:
-    """Give one number to all the items that share a number in any of `numberings`, or that a chain of such joins."""
+def merged(*groupings: ArrayLike) -> Numbers:
+    """Return a group id for each item, joining the items that share an id in any of `groupings`."""
     links = []
-    for numbers in numberings:
-        _, first, place = np.unique(numbers, return_index=True, return_inverse=True)
-        links.append(np.stack([np.arange(len(place)), first[place]], axis=1))
+    for ids in groupings:
+        _, first_member, group = np.unique(ids, return_index=True, return_inverse=True)
+        links.append(np.stack([np.arange(len(group)), first_member[group]], axis=1))
     return connected(np.concatenate(links), len(links[0]))
 
 
-def members_of(numbers: Numbers, at_least: int = 1) -> list[Numbers]:
+def members_of(ids: Numbers, at_least: int = 1) -> list[Numbers]:
     """List the items of each group that has `at_least` so many, in their order."""
-    order = np.argsort(numbers, kind="stable")
-    _, starts, sizes = np.unique(numbers[order], return_index=True, return_counts=True)
+    order = np.argsort(ids, kind="stable")
+    _, starts, sizes = np.unique(ids[order], return_index=True, return_counts=True)
     is_large = sizes >= at_least
     return [order[start : start + size] for start, size in zip(starts[is_large], sizes[is_large], strict=True)]

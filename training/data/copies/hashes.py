@@ -10,9 +10,11 @@ from model.bundle.private import HASH_BYTES, Hashes
 from model.images.perceptual_hash import BIT_BYTES, FREQUENCIES, SIDE, hash_bits, low_frequencies
 from training.data.copies.groups import Numbers, connected, merged
 
-MAX_BITS, MAX_COLOUR = 18, 12  # by which two matching hashes may differ
+MAX_BITS = 18  # two hashes match if no more of their bits differ
+MAX_COLOUR = 12  # and their mean colours differ by no more levels
 MIN_DETAIL = 1  # rounding to bytes alone gives coefficients of about 0.3
-ORDERINGS, NEIGHBOURS = 32, 8
+ORDERINGS = 32  # how many times the hashes are sorted
+NEIGHBOURS = 8  # how many of the following hashes each is compared with, in each order
 POSES = 8  # the mirrors and quarter turns of a picture
 LEADING_POSES = 2  # one would do, but where two score nearly alike, compression may change which is first
 MIRROR = (-1) ** np.arange(FREQUENCIES)  # a mirror changes the sign of the odd frequencies
@@ -41,18 +43,18 @@ def stacked(hashes: Iterable[bytes]) -> Hashes:
     return np.frombuffer(b"".join(hashes), np.uint8).reshape(-1, HASH_BYTES)
 
 
-def group_numbers(hashes: Hashes) -> Numbers:
-    """Give one number to all the hashes that a chain of matches joins.
+def group_ids(hashes: Hashes) -> Numbers:
+    """Return a group id for each hash. Hashes share one if a chain of matches joins them.
 
     This is locality-sensitive hashing: sorted by a random choice of their bits, matching hashes tend to land side by
     side. So each is compared with a few neighbours in each of several orders, and not with every other.
     """
-    _, first, place = np.unique(hashes.view(f"V{HASH_BYTES}").ravel(), return_index=True, return_inverse=True)
+    _, first, inverse = np.unique(hashes.view(f"V{HASH_BYTES}").ravel(), return_index=True, return_inverse=True)
     bits = np.unpackbits(hashes[first, :BIT_BYTES], axis=1)
     words = np.pad(hashes[first, :BIT_BYTES], ((0, 0), (0, -BIT_BYTES % 8))).view(np.uint64).T
     colours = hashes[first, BIT_BYTES:].astype(np.int16)
     generator = np.random.default_rng(0)
-    numbers = np.arange(len(first))
+    ids = np.arange(len(first))
     for _ in range(ORDERINGS):
         chosen = bits.take(generator.permutation(bits.shape[1])[:32], axis=1)
         order = np.packbits(chosen).view(">u4").argsort(kind="stable")
@@ -62,26 +64,26 @@ def group_numbers(hashes: Hashes) -> Numbers:
             near = np.flatnonzero(np.bitwise_count(ordered[:, gap:] ^ ordered[:, :-gap]).sum(0, np.uint8) <= MAX_BITS)
             ends.append([order[near], order[near + gap]])
         pairs = np.concatenate(ends, axis=1)
-        pairs = pairs[:, numbers[pairs[0]] != numbers[pairs[1]]]
+        pairs = pairs[:, ids[pairs[0]] != ids[pairs[1]]]
         pairs = pairs[:, (np.abs(colours[pairs[0]] - colours[pairs[1]]) <= MAX_COLOUR).all(1)]
         if pairs.size:
-            numbers = connected(numbers[pairs.T], len(first))[numbers]
-    return numbers[place]
+            ids = connected(ids[pairs.T], len(first))[ids]
+    return ids[inverse]
 
 
 def hash_groups(upright: Hashes, poses: Hashes) -> Numbers:
-    """Give one number to all the pictures whose hashes match, upright or in their leading poses."""
+    """Return a group id for each picture, joining those whose hashes match upright or in their leading poses."""
     leading = poses.reshape(-1, POSES, HASH_BYTES)[:, :LEADING_POSES].reshape(-1, HASH_BYTES)
-    by_upright = group_numbers(upright).repeat(LEADING_POSES)
-    return merged(group_numbers(leading), by_upright)[::LEADING_POSES]
+    by_upright = group_ids(upright).repeat(LEADING_POSES)
+    return merged(group_ids(leading), by_upright)[::LEADING_POSES]
 
 
 def layout_groups(hashes: Hashes) -> Numbers:
-    """Give one number to all the hashes that match in any light and colour."""
-    return group_numbers(np.pad(hashes[:, :BIT_BYTES], ((0, 0), (0, HASH_BYTES - BIT_BYTES))))
+    """Return a group id for each hash, joining those that match when their colours are ignored."""
+    return group_ids(np.pad(hashes[:, :BIT_BYTES], ((0, 0), (0, HASH_BYTES - BIT_BYTES))))
 
 
 def among(poses: Hashes, known: Hashes) -> NDArray[np.bool_]:
     """Say which pictures, each given in all its poses, are in a group with one of the `known` hashes."""
-    groups = group_numbers(np.concatenate([known, poses]))
+    groups = group_ids(np.concatenate([known, poses]))
     return np.isin(groups[len(known) :], groups[: len(known)]).reshape(-1, POSES).any(1)

@@ -12,12 +12,14 @@ from scipy.spatial import KDTree
 
 from training.data.copies.groups import Numbers, members_of
 
-SAMPLE = 12  # pictures that stand for a class or a group
-MAX_DIFFERENCE, MAX_GAIN = 8, 1.5  # of a pixel that has not changed, in levels; and of the light, as a factor
+SAMPLE = 12  # how many pictures stand for a class or a hash group
+MAX_DIFFERENCE = 8  # a pixel is unchanged if it differs by no more levels
+MAX_GAIN = 1.5  # the largest change of light that is evened out, as a factor
 SAME_SCENE = 0.5  # the share of pixels that are unchanged between two photos of one scene
-MIN_PICTURES = 3  # of a hash group that may be a scene
-SOME, MUCH = 0.1, 0.3  # shares of a class
-NEIGHBOURS = 16  # how many of the most similar sets of pictures are searched for one's scene
+MIN_PICTURES = 3  # the fewest that can show a scene
+STRAY_SHARE = 0.1  # a hash group with less of a class than this holds only strays of it
+OWN_SCENE_SHARE = 0.3  # a scene with less of its class than this is only a burst
+NEIGHBOURS = 16  # how many of the most similar candidates are searched for a candidate's scene
 Sample = NDArray[np.uint8]  # (N, side, side, 3)
 
 
@@ -36,32 +38,33 @@ def find_scenes(
 
     The pictures are distinct and in a random order. `groups` are by hash, and `read` gives the chosen ones' thumbnails.
     """
-    class_sizes = np.bincount(labels)
     scenes = np.full(len(labels), SceneKind.NONE)
     if not len(labels):
         return scenes, False
+    class_sizes = np.bincount(labels)
     classes = members_of(labels)
-    sets = list(classes)  # of pictures that may be one camera's: each class, and each large hash group within a class
+    candidates = list(classes)  # the sets that may be one camera's: each class, and each large hash group within one
     for members in members_of(groups, at_least=2):
         present, counts = np.unique(labels[members], return_counts=True)
-        if np.sum(counts >= SOME * np.minimum(class_sizes[present], len(members))) > 1:  # more than a stray
+        is_stray = counts < STRAY_SHARE * np.minimum(class_sizes[present], len(members))
+        if np.sum(~is_stray) > 1:
             scenes[members] = SceneKind.SHARED
-        for label in present[counts >= np.maximum(MIN_PICTURES, SOME * class_sizes[present])]:
-            sets.append(members[labels[members] == label])
-    chosen = [members[:SAMPLE] for members in sets]
+        for label in present[counts >= np.maximum(MIN_PICTURES, STRAY_SHARE * class_sizes[present])]:
+            candidates.append(members[labels[members] == label])
+    chosen = [members[:SAMPLE] for members in candidates]
     samples = np.split(read(np.concatenate(chosen)), np.cumsum([len(members) for members in chosen])[:-1])
     if len(labels) >= MIN_PICTURES and all(_same_scene(samples[0], sample) for sample in samples[: len(classes)]):
         return np.full(len(labels), SceneKind.SHARED), True
 
     backdrops = np.array([np.median(sample[:, ::4, ::4], axis=0).ravel() for sample in samples])
-    nearest = KDTree(backdrops).query(backdrops, range(1, 1 + min(NEIGHBOURS, len(sets))), p=1)[1]
-    for members, sample, others in zip(sets, samples, nearest, strict=True):
+    nearest = KDTree(backdrops).query(backdrops, range(1, 1 + min(NEIGHBOURS, len(candidates))), p=1)[1]
+    for members, sample, others in zip(candidates, samples, nearest, strict=True):
         label = labels[members[0]]
-        if len(members) < MIN_PICTURES or not _same_scene(sample, sample):
+        if len(members) < MIN_PICTURES or not _same_scene(sample, sample):  # its own pictures show no one scene
             continue
-        if any(labels[sets[other][0]] != label and _same_scene(sample, samples[other]) for other in others):
+        if any(labels[candidates[other][0]] != label and _same_scene(sample, samples[other]) for other in others):
             scenes[members] = SceneKind.SHARED
-        elif len(members) >= MUCH * class_sizes[label]:  # a smaller one is a burst
+        elif len(members) >= OWN_SCENE_SHARE * class_sizes[label]:
             scenes[members] = np.maximum(scenes[members], SceneKind.SHARED if one_class else SceneKind.OWN)
     return scenes, False
 

@@ -11,15 +11,19 @@ from model.bundle.private import Thumbnails
 from model.images.perceptual_hash import SIDE
 from training.data.copies.groups import Numbers, connected, members_of
 
-MAX_DIFFERENCE = 8  # grey levels, in any cell of two thumbnails of one picture
-MAX_MEAN_DIFFERENCE = 2  # and over all the cells, since a copy keeps the light as it was
+MAX_DIFFERENCE = 8  # two thumbnails of one picture differ by at most this many grey levels in any cell
+MAX_MEAN_DIFFERENCE = 2  # and by at most this many on average, since a copy keeps the light as it was
 # Brightness and two colour differences. Colour counts half, since JPEG keeps less of it.
 CHANNELS = np.array([[0.299, 0.587, 0.114], [-0.085, -0.165, 0.25], [0.25, -0.21, -0.04]], np.float32).T
-COARSE_SIDE, PIXELS_A_CELL = 8, 4  # after resizing or compressing, a cell needs this many pixels a side to be steady
-SAVED_AGAIN = 0.3  # the root mean square difference that saving with the same settings makes; sensor noise makes more
-MAX_RANGE = 10  # grey levels, over all the repeated frames of one subject
-NEIGHBOURS, COMPONENTS, SAMPLE, BLOCK = 4, 10, 512, 256
-INVERSE_POSE = [0, 1, 2, 3, 4, 6, 5, 7]
+COARSE_SIDE = 8  # the fewest cells a side at which thumbnails are compared
+PIXELS_A_CELL = 4  # after resizing or compressing, a cell needs this many pixels a side to be steady
+MAX_RESAVE_RMS = 0.3  # saving again with the same settings changes a thumbnail less than this, and sensor noise more
+MAX_RANGE = 10  # no pixel varies by more levels than this among the repeated frames of one subject
+NEIGHBOURS = 4  # how many others each picture of a large group is compared with
+COMPONENTS = 10  # the length of the descriptor by which those are found
+PCA_SAMPLE = 512  # how many pictures its principal components are fitted on
+BLOCK = 256  # how many thumbnails are converted to floats at a time
+INVERSE_POSE = [0, 1, 2, 3, 4, 6, 5, 7]  # the pose that undoes each of `_poses`
 
 
 class Match(NamedTuple):
@@ -28,7 +32,7 @@ class Match(NamedTuple):
     difference: float  # root mean square
     first: int
     second: int
-    pose: int  # of the second
+    pose: int  # the mirror or turn of the second that fits the first; 0 is upright
 
 
 def find_matches(thumbnails: Thumbnails, groups: Numbers) -> list[Match]:
@@ -37,65 +41,73 @@ def find_matches(thumbnails: Thumbnails, groups: Numbers) -> list[Match]:
     pairs += [members[_candidates(thumbnails, members)] for members in members_of(groups, at_least=2)]
     first, second = np.concatenate(pairs).T
     saved_alike = thumbnails["encoding"][first] == thumbnails["encoding"][second]
-    supported = np.minimum(thumbnails["side"][first], thumbnails["side"][second]) // PIXELS_A_CELL
-    sides = np.where(saved_alike, SIDE, 2 ** np.log2(supported.clip(COARSE_SIDE, SIDE)).astype(int))
+    # Pictures that were saved in different ways are compared only as finely as the smaller one allows.
+    steady_side = np.minimum(thumbnails["side"][first], thumbnails["side"][second]) // PIXELS_A_CELL
+    sides = np.where(saved_alike, SIDE, 2 ** np.log2(steady_side.clip(COARSE_SIDE, SIDE)).astype(int))
     matches: list[Match] = []
     for members in members_of(sides):
-        for part in np.split(members, range(BLOCK, len(members), BLOCK)):
-            matches += _confirm(thumbnails["rgb"], first[part], second[part], sides[part[0]])
+        for block in np.split(members, range(BLOCK, len(members), BLOCK)):
+            matches += _confirm(thumbnails["rgb"], first[block], second[block], sides[block[0]])
     return sorted(matches)
 
 
-def copy_numbers(thumbnails: Thumbnails, matches: list[Match], *, turned: bool) -> Numbers:
-    """Give one number to each picture and its copies, and with `turned` to its mirrors and quarter turns too.
+def copy_ids(thumbnails: Thumbnails, matches: list[Match], *, turned: bool) -> Numbers:
+    """Return a group id for each picture, shared with its copies, and with `turned` its mirrors and quarter turns.
 
     Two frames of a still scene match as closely as a copy does. But a camera saves its frames alike, and a copy that
     differs at all was saved in another way. Of the pictures that were saved in one way, only the closest is a copy.
     """
     encodings = thumbnails["encoding"].tolist()
-    taken: set[tuple[int, int, int]] = set()
+    filled: set[tuple[int, int, int]] = set()  # each picture has one slot for a copy in each encoding and pose
     links = []
     for difference, first, second, pose in matches:
-        roles = {(first, encodings[second], pose), (second, encodings[first], INVERSE_POSE[pose])}
-        is_new_frame = encodings[first] == encodings[second] and not pose and difference > SAVED_AGAIN
-        if not is_new_frame and taken.isdisjoint(roles) and (turned or not pose):
-            taken |= roles
+        is_new_frame = encodings[first] == encodings[second] and not pose and difference > MAX_RESAVE_RMS
+        if is_new_frame or (pose and not turned):
+            continue
+        slots = {(first, encodings[second], pose), (second, encodings[first], INVERSE_POSE[pose])}
+        if filled.isdisjoint(slots):
+            filled |= slots
             links.append((first, second))
     return connected(links, len(thumbnails))
 
 
-def repeat_numbers(thumbnails: Thumbnails, matches: list[Match], labels: Numbers) -> Numbers:
-    """Give one number to the frames of a class that show the same thing in the same place and light.
+def repeated_frame_ids(thumbnails: Thumbnails, matches: list[Match], labels: Numbers) -> Numbers:
+    """Return a group id for each picture, shared by the frames of a class that show one thing in one place and light.
 
-    A class's frames that have a match are cut in two at the pixel that varies most, again and again, until no pixel
-    varies much. So a still scene stays whole, and one that changes slowly does not chain into a single subject.
+    A class's matched frames begin as one cluster. While some pixel varies much within a cluster, its frames are divided
+    into those where that pixel is darker and those where it is lighter. So a still scene stays whole, and one that
+    changes slowly does not chain into a single subject.
     """
-    numbers = np.arange(len(thumbnails))
+    ids = np.arange(len(thumbnails))
     matched = np.unique(np.array([(match.first, match.second) for match in matches], np.intp))
-    parts = [matched[members] for members in members_of(labels[matched], at_least=2)]
-    while parts:
-        members = parts.pop()
-        values = thumbnails["rgb"][members].reshape(len(members), -1)
-        widest = values[:, np.ptp(values, axis=0).argmax()]
-        if np.ptp(widest) <= MAX_RANGE:
-            numbers[members] = members[0]
+    clusters = [matched[members] for members in members_of(labels[matched], at_least=2)]
+    while clusters:
+        members = clusters.pop()
+        pixels = thumbnails["rgb"][members].reshape(len(members), -1)
+        levels = pixels[:, np.ptp(pixels, axis=0).argmax()]  # of the pixel that varies most
+        if np.ptp(levels) <= MAX_RANGE:
+            ids[members] = members[0]
             continue
-        margin = np.ptp(widest) // 4
-        middle = np.unique(widest.clip(widest.min() + margin, widest.max() - margin))
-        is_low = widest <= middle[np.diff(middle).argmax()]  # the largest gap lies between two different things
-        parts += [part for part in (members[is_low], members[~is_low]) if len(part) > 1]
-    return numbers
+        # Divide at the largest gap in the middle half of the range, which most likely lies between two things.
+        margin = np.ptp(levels) // 4
+        middle = np.unique(levels.clip(levels.min() + margin, levels.max() - margin))
+        is_darker = levels <= middle[np.diff(middle).argmax()]
+        clusters += [half for half in (members[is_darker], members[~is_darker]) if len(half) > 1]
+    return ids
 
 
 def _candidates(thumbnails: Thumbnails, members: Numbers) -> Numbers:
-    """Pair each member with its few nearest, by principal components of the mean of its eight poses."""
+    """Shortlist the pairs in a group that are likely to match, by a descriptor that ignores mirrors and turns.
+
+    The descriptor is the principal components of the mean of a picture's eight poses. A small group gives all pairs.
+    """
     if len(members) <= 2 * NEIGHBOURS + 1:
         return np.argwhere(np.tri(len(members), k=-1))
-    blocks = (_cells(thumbnails["rgb"][part], SIDE // 2) for part in np.array_split(members, 1 + len(members) // BLOCK))
+    blocks = (_cells(thumbnails["rgb"][some], SIDE // 2) for some in np.array_split(members, 1 + len(members) // BLOCK))
     quarter = SIDE // 4  # the mean of the poses repeats itself beyond this
     folded = np.concatenate([sum(pose[..., :quarter, :quarter] for pose in _poses(block)) for block in blocks])
     folded = (folded - folded.mean(0)).reshape(len(members), -1)
-    sample = folded[:: 1 + len(members) // SAMPLE]
+    sample = folded[:: 1 + len(members) // PCA_SAMPLE]
     points = folded @ np.linalg.eigh(sample.T @ sample).eigenvectors[:, -COMPONENTS:]
     nearest = KDTree(points).query(points, 1 + NEIGHBOURS, eps=1)[1]
     pairs = np.stack([np.arange(len(members)).repeat(1 + NEIGHBOURS), nearest.ravel()], axis=1)
@@ -103,8 +115,9 @@ def _candidates(thumbnails: Thumbnails, members: Numbers) -> Numbers:
 
 
 def _confirm(rgb: NDArray[np.uint8], first: Numbers, second: Numbers, side: int) -> Iterator[Match]:
-    """Compare pairs at `side` cells a side, each in the pose that fits best."""
-    one, other = _cells(rgb[first], side), _cells(rgb[second], side)
+    """Yield the pairs that match at `side` cells a side, each in the pose that fits best."""
+    one = _cells(rgb[first], side)
+    other = _cells(rgb[second], side)
     step = max(1, side // (2 * COARSE_SIDE))
     errors = np.array([np.abs(one[:, 0, ::step] - pose[:, ::step]).sum((1, 2)) for pose in _poses(other[:, 0])])
     errors[1:] *= 2  # a symmetrical picture is taken to be upright
@@ -114,9 +127,9 @@ def _confirm(rgb: NDArray[np.uint8], first: Numbers, second: Numbers, side: int)
         differences = one[chosen] - posed[chosen]
         is_same = np.abs(differences).max((1, 2, 3)) <= MAX_DIFFERENCE
         is_same &= np.abs(differences[:, 0].mean((1, 2))) <= MAX_MEAN_DIFFERENCE
-        sizes = np.sqrt(np.square(differences[is_same, 0]).mean((1, 2)))
-        for size, pair in zip(sizes.tolist(), chosen[is_same], strict=True):
-            yield Match(size, int(first[pair]), int(second[pair]), pose)
+        rms = np.sqrt(np.square(differences[is_same, 0]).mean((1, 2)))
+        for difference, pair in zip(rms.tolist(), chosen[is_same], strict=True):
+            yield Match(difference, int(first[pair]), int(second[pair]), pose)
 
 
 def _cells(rgb: NDArray[np.uint8], side: int) -> NDArray[np.float32]:

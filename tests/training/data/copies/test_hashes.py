@@ -4,11 +4,11 @@ from PIL import Image
 from model.images.perceptual_hash import shrunk
 from model.images.reader import read_image
 from tests.pictures import EXAMPLES, blot, encoded
-from training.data.copies.hashes import group_numbers, perceptual_hashes, stacked
+from training.data.copies.hashes import group_ids, perceptual_hashes, stacked
 
 
 def groups(pictures):
-    return group_numbers(stacked(perceptual_hashes(shrunk(picture))[0] for picture in pictures))
+    return group_ids(stacked(perceptual_hashes(shrunk(picture))[0] for picture in pictures))
 
 
 def test_resized_and_compressed_copies_share_a_group_and_other_pictures_do_not():
@@ -36,6 +36,6 @@ def test_planted_copies_are_found_among_many_hashes():
     generator = np.random.default_rng(0)
     hashes = generator.integers(256, size=(30_000, 21), dtype=np.uint8)
     flips = np.packbits(generator.permuted(np.tile(np.arange(144) < 12, (500, 1)), axis=1), axis=1)
-    found = group_numbers(np.concatenate([hashes, hashes[:500] ^ np.pad(flips, ((0, 0), (0, 3)))]))
+    found = group_ids(np.concatenate([hashes, hashes[:500] ^ np.pad(flips, ((0, 0), (0, 3)))]))
     assert (found[:500] == found[-500:]).all()
     assert len(set(found)) == len(hashes)
