@@ -93,7 +93,9 @@ def predict(
     model: ModelOption = None,
     device: Device = None,
     output_format: Annotated[OutputFormat, Option("--format", case_sensitive=False)] = OutputFormat.TABLE,
-    sort_into: Annotated[Path | None, Option(metavar="DIR", help="Also copy each into a folder for its class.")] = None,
+    sort_into: Annotated[
+        Path | None, Option(metavar="DIR", callback=_at_home, help="Also copy each into a folder for its class.")
+    ] = None,
     maps: Annotated[
         Path | None, Option(metavar="DIR", callback=_at_home, help="Also write each with its map drawn over it.")
     ] = None,

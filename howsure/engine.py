@@ -30,8 +30,7 @@ class Photo(NamedTuple):
 
     def observation(self, prediction: Prediction) -> Observation:
         """Reduce the photo and its answer to what the test for drift needs."""
-        layout = layout_of(self.pixels)
-        return Observation(answer=prediction.top[0].label, none_of_these=prediction.none_of_these, layout=layout)
+        return Observation.of(prediction, layout_of(self.pixels))
 
 
 def model_id(metadata: Metadata) -> str:

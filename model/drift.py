@@ -22,7 +22,7 @@ from model.uncertainty import Share
 
 MIN_AUROC = 0.7  # a smaller change seldom costs much accuracy
 MIN_DEVIATIONS = 2.33  # standard errors above 0.5, which chance reaches once in a hundred batches
-MIN_SUBJECTS = 10  # in the batch, and among the held-out photos
+MIN_DRIFT_SUBJECTS = 10  # in the batch, and among the held-out photos
 MAX_PHOTOS = 1000  # of a larger batch, an evenly spaced sample is enough
 QUANTILES = (np.arange(20) + 0.5) / 20
 CHANCE_MATCHES = 0.01  # the share of pairs of different subjects whose layouts are taken for one subject's
@@ -34,7 +34,11 @@ class Observation(Record):
 
     answer: str  # the likeliest class
     none_of_these: Share
-    layout: Annotated[str, Field(pattern=f"^[0-9a-f]{{{2 * BIT_BYTES}}}$")]  # the perceptual hash's bits
+    layout: Annotated[str, Field(pattern=f"^[0-9a-f]{{{2 * BIT_BYTES}}}$")]  # its perceptual hash, in hexadecimal
+
+    @classmethod
+    def of(cls, prediction: Prediction, layout: str) -> "Observation":
+        return cls(answer=prediction.top[0].label, none_of_these=prediction.none_of_these, layout=layout)
 
 
 class Drift(Record):
@@ -66,8 +70,7 @@ class DriftWatch:
     def add(self, prediction: Prediction, layout: str) -> None:
         """Note one more answer. When the sample is full, every second one is dropped."""
         if self._count % self._step == 0:
-            answer = prediction.top[0].label
-            self.sample.append(Observation(answer=answer, none_of_these=prediction.none_of_these, layout=layout))
+            self.sample.append(Observation.of(prediction, layout))
         self._count += 1
         if len(self.sample) == MAX_PHOTOS:
             self.sample = self.sample[::2]
@@ -82,12 +85,12 @@ def layout_of(pixels: Pixels) -> str:
 def measure_drift(batch: Sequence[Observation], metadata: Metadata) -> Drift | None:
     """Test a batch for drift. Return None if the model has no reference, or the photos show too few subjects."""
     reference = metadata.drift
-    if not reference or len(batch) < MIN_SUBJECTS:
+    if not reference or len(batch) < MIN_DRIFT_SUBJECTS:
         return None
     sample = list(batch)[:: math.ceil(len(batch) / MAX_PHOTOS)]
     weights = 1 / (_layout_distances(sample) < reference.same_subject_bits).sum(1)
     subjects = weights.sum()
-    if subjects < MIN_SUBJECTS:
+    if subjects < MIN_DRIFT_SUBJECTS:
         return None
     answers = _answers(sample, metadata.classes)
     differences = _unusualness(sample) - np.array(reference.class_means)[answers]
@@ -103,7 +106,7 @@ def drift_reference(
     held_out: Sequence[Observation], subjects: Sequence[int], classes: list[str]
 ) -> DriftReference | None:
     """Summarise the held-out photos for later tests, or return None if they show too few subjects."""
-    if len(set(subjects)) < MIN_SUBJECTS:
+    if len(set(subjects)) < MIN_DRIFT_SUBJECTS:
         return None
     answers = _answers(held_out, classes)
     unusualness = _unusualness(held_out)

@@ -21,12 +21,12 @@ class OversizedImage(UnreadableImage):
     """An input is past the limit on bytes or on pixels."""
 
 
-def faults(error: ValidationError) -> str:
+def rejected_keys(error: ValidationError) -> str:
     """List every rejected key and the reason, on one line."""
     lines = []
-    for fault in error.errors():
-        key = ".".join(map(str, fault["loc"]))
-        reason = "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        reason = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
         lines.append(f"{key}: {reason}" if key else reason)
     return "; ".join(lines)
 

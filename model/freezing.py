@@ -30,18 +30,18 @@ class InFloat32(nn.Module):
             return self.layer(images.float())
 
 
-def holds_in_bf16(network: Network, device: torch.device) -> bool:
+def is_accurate_in_bf16(network: Network, device: torch.device) -> bool:
     """Say whether a network's answers stay close enough in bf16.
 
-    A plain transformer adds up its blocks in float32, whereas a CNN backbone rounds at each. A CPU takes the images
-    of a network from scratch in batches, where bf16 would make an answer depend on the others.
+    A plain transformer adds up its blocks in float32, whereas a CNN backbone rounds at each. On a CPU, a network that
+    was trained from scratch runs in batches, where bf16 would make an answer depend on the other images.
     """
     backbone = backbone_of(network)
     return backbone.is_plain_vit if backbone else device.type != "cpu"
 
 
 def serving_dtype(network: Network, device: torch.device) -> torch.dtype:
-    return training_dtype(device) if holds_in_bf16(network, device) else torch.float32
+    return training_dtype(device) if is_accurate_in_bf16(network, device) else torch.float32
 
 
 def frozen_copy(module: Part, device: torch.device, dtype: torch.dtype, pack: bool) -> Part:

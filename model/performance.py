@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from model.bundle.schema import MIN_SUBJECTS, Calibration, HeldOut, InspectionResults, Metadata, SplitAccuracy
 from model.text import counted, listed, quoted, share
-from model.uncertainty import Estimate, mean_of
+from model.uncertainty import Estimate, mean_of, subjects_to_promise
 
 SUBJECT = "A subject is one thing or scene, however many photos show it."
 UNUSED = "These were not used for training or tuning."
@@ -134,17 +134,19 @@ def cautions(metadata: Metadata) -> Iterator[str]:
             yield f"A fault needs {MIN_SUBJECTS} subjects to be named with confidence, which {few} cannot be yet."
     elif few := listed(f"{quoted(name)} has {count}" for name, count in counts if count < MIN_SUBJECTS):
         need = f"A class needs {MIN_SUBJECTS} subjects to be measured, and {few}."
-        if metadata.calibration.is_fitted:
+        if not metadata.calibration.is_calibrated:
+            yield f"{need} So the probabilities are not calibrated, and no answer is confident."
+        elif metadata.unmeasured:
             yield f"{need} Such a class is left out of the accuracy, and is never a confident answer."
         else:
-            yield f"{need} So the probabilities are not calibrated, and no answer is confident."
+            yield f"{need} Only the validation photos measure such a class."
     if is_guessing(metadata.held_out):
         yield "As far as these photos show, the model is no better than guessing."
     if metadata.one_scene:
         yield "All classes were photographed in one scene, so the accuracy holds only for that camera and scene."
     yield from _test_against_held_out(metadata)
     yield from _error_limit(metadata.calibration)
-    yield from _catch_promises(metadata)
+    yield from _class_coverages(metadata)
 
 
 def _test_against_held_out(metadata: Metadata) -> Iterator[str]:
@@ -180,13 +182,13 @@ def _error_limit(calibration: Calibration) -> Iterator[str]:
         yield f"Even the surest answers are wrong too often to promise that {aim}. {threshold}"
 
 
-def _catch_promises(metadata: Metadata) -> Iterator[str]:
+def _class_coverages(metadata: Metadata) -> Iterator[str]:
     """Say how far `answers.catch` could be promised, and what that leaves to a person."""
     calibration = metadata.calibration
     for number, promise in calibration.catch.items():
         name = quoted(metadata.classes[number])
         if promise.promised < promise.wanted - 1e-9:
-            needed = round(promise.wanted / (1 - promise.wanted))
+            needed = subjects_to_promise(1 - promise.wanted)
             yield (
                 f"The prediction sets aim to hold {name} for {share(promise.wanted)} of its photos, but with fewer "
                 f"than {needed} subjects of it, only {share(promise.promised)} can be promised."

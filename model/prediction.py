@@ -43,7 +43,7 @@ class Prediction(Record):
 class Judgement(NamedTuple):
     """A batch of answers as tensors."""
 
-    closed: Tensor  # (N, classes): the probabilities, given that the image shows one of the classes
+    closed: Tensor  # (N, classes): the closed-set probabilities, given that the image shows one of the classes
     none_of_these: Tensor  # (N,)
     in_set: Tensor  # (N, classes), boolean
     verdict: Tensor  # (N,): its place in `Verdict`
@@ -56,9 +56,13 @@ class Judgement(NamedTuple):
     def verdicts(self) -> list[Verdict]:
         return [VERDICTS[place] for place in self.verdict.tolist()]
 
+    @property
+    def is_confident(self) -> Tensor:
+        return self.verdict == VERDICTS.index(Verdict.CONFIDENT)
+
     def passes(self, normal: int) -> Tensor:
         """Say which parts pass an inspection, by being confidently of the `normal` class."""
-        return (self.verdict == VERDICTS.index(Verdict.CONFIDENT)) & (self.closed.argmax(1) == normal)
+        return self.is_confident & (self.closed.argmax(1) == normal)
 
 
 def calibrated(logits: Tensor, temperature: float, dtype: torch.dtype = torch.float64) -> Tensor:
@@ -112,7 +116,8 @@ def judge(scores: Scores, calibration: Calibration, dtype: torch.dtype = torch.f
     in_set = prediction_sets(closed, calibration) | ~usable[:, None]
     top = closed.amax(1) * (1 - none)
     in_doubt = (in_set.sum(1) > 1) | (top < calibration.confident_at)
-    return Judgement(closed, none, in_set, torch.where(none > top, VERDICTS.index(Verdict.UNFAMILIAR), in_doubt.long()))
+    verdict = torch.where(in_doubt, VERDICTS.index(Verdict.UNCERTAIN), VERDICTS.index(Verdict.CONFIDENT))
+    return Judgement(closed, none, in_set, torch.where(none > top, VERDICTS.index(Verdict.UNFAMILIAR), verdict))
 
 
 def predictions(judgement: Judgement, metadata: Metadata, top: int = TOP) -> list[Prediction]:

@@ -28,7 +28,7 @@ _FROZEN_BACKBONES = WeakKeyDictionary[Backbone, dict[tuple[object, ...], Backbon
 
 class Scores(NamedTuple):
     logits: Tensor  # (N, classes), before the temperature
-    familiarity: Tensor  # (N,), the OOD score
+    familiarity: Tensor  # (N,): the out-of-distribution (OOD) score, which is higher for a more familiar image
 
     @classmethod
     def joined(cls, parts: Iterable["Scores"]) -> "Scores":
@@ -77,7 +77,7 @@ class Runner(nn.Module):
         return self.workers * self._pass_size(side)
 
     def stream_size(self, side: int) -> int:
-        """Return how many to take at a time from a long run of images. The workers wait for each other after those."""
+        """Return how many images to take at a time from a long run. Larger chunks leave the workers idle less often."""
         return 4 * self.batch_size(side)
 
     def _pass_size(self, side: int) -> int:

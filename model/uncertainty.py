@@ -57,8 +57,8 @@ def wilson(hits: float, count: float) -> Estimate:
 def mean_of(shares: Sequence[Estimate]) -> Estimate:
     """Average independent shares that have Wilson's intervals, and take the wider of two intervals for their mean.
 
-    Pooling their counts holds for many similar shares. Adding their intervals' arms in quadrature (Zou and Donner's
-    method) holds where one small share has most of the doubt.
+    Pooling their counts holds for many similar shares. Taking the root sum of squares of their margins (Zou and
+    Donner's method) holds where one small share has most of the doubt.
     """
     value = fmean(estimate.value for estimate in shares)
     count = len(shares) ** 2 / sum(1 / _count_behind(estimate) for estimate in shares)
@@ -77,6 +77,11 @@ def _count_behind(estimate: Estimate) -> float:
     return Z**2 * ratio / (1 - ratio)
 
 
+def subjects_to_promise(miss_rate: float) -> int:
+    """Count the subjects that a conformal threshold needs, since n of them promise a miss rate of 1 / (n + 1)."""
+    return math.ceil(1 / miss_rate - 1e-9) - 1
+
+
 def binned_error(bins: Sequence[Bin]) -> float:
     """Compute the expected calibration error (ECE): the mean gap between confidence and accuracy."""
     return sum(abs(b.correct - b.confidence * b.count) for b in bins) / _count(bins)
@@ -84,14 +89,14 @@ def binned_error(bins: Sequence[Bin]) -> float:
 
 def noise_floor(bins: Sequence[Bin]) -> float:
     """Compute the ECE that a perfectly calibrated model is expected to show on this many subjects."""
-    return sum(b.count * _expected_gap(b.subjects or b.count, b.confidence) for b in bins if b.count) / _count(bins)
+    return sum(b.count * expected_gap(b.subjects or b.count, b.confidence) for b in bins if b.count) / _count(bins)
 
 
 def _count(bins: Sequence[Bin]) -> int:
     return max(1, sum(b.count for b in bins))
 
 
-def _expected_gap(n: int, p: float) -> float:
+def expected_gap(n: int, p: float) -> float:
     """Compute how far the share of hits in n trials lies from p on average, by De Moivre's closed form."""
     k = math.floor(n * p) + 1
     if not 0 < p < 1 or k > n:

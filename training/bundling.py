@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from model.bundle.private import CrossValidation
-from model.bundle.schema import Calibration, Metadata, SplitAccuracy
+from model.bundle.schema import MIN_SUBJECTS, Calibration, Metadata, SplitAccuracy
 from model.bundle.storage import Bundle
 from model.networks.inspection import InspectionSpec
 from model.prediction import judge
@@ -16,7 +16,6 @@ from training.calibration.accuracy import accuracy_of
 from training.calibration.calibrate import calibrate
 from training.calibration.held_out import held_out_record, measured_classes
 from training.calibration.none_of_these import Outliers
-from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.audit import Audit, audit
 from training.data.manifest import Row, counted_once, distinct, labels_of, subjects_of
 from training.data.training_set import by_class_number

@@ -37,7 +37,7 @@ class Scored(NamedTuple):
         return Scored(rows, self.by_view.where(torch.tensor([place[row.number] for row in rows], dtype=torch.long)))
 
     def fair_sample(self) -> "Scored":
-        """Keep the rows that may measure a model."""
+        """Keep one copy of each picture, and no photo that a model picked for labelling."""
         return self.only(fair_sample(self.rows))
 
     def of_classes(self, classes: Collection[str]) -> "Scored":

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from model.errors import UserError, faults
+from model.errors import UserError, rejected_keys
 from model.record import Record
 
 Overrides = Mapping[str, Any]  # keys may be dotted, and values may be such tables in turn
@@ -17,7 +17,7 @@ BY_CLASS = {("data", "groups"), ("answers", "catch")}  # their keys are class na
 
 
 class WholeTable(dict[str, Any]):
-    """A table that takes the place of the one that it is set over. Any other changes only the keys that it has."""
+    """A table of settings that replaces the existing table. A plain one is merged into it, key by key."""
 
 
 def parse_overrides(words: Iterable[str] | None) -> Overrides:
@@ -49,7 +49,7 @@ def resolve(kind: type[Checked], name: str, table: Overrides, *changes: Override
         # Strict JSON takes a list for a tuple and 1 for 1.0, but not `true` for a number.
         return kind.model_validate_json(json.dumps(tree), strict=True)
     except ValidationError as error:
-        reasons = faults(error).replace("network.resnet.", "network.").replace("network.stack.", "network.")
+        reasons = rejected_keys(error).replace("network.resnet.", "network.").replace("network.stack.", "network.")
         raise UserError(f"recipe {name}: {reasons}") from error
 
 

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import torch
 
+from model.bundle.schema import MIN_SUBJECTS
 from model.bundle.storage import Bundle, save_bundle
 from model.errors import UserError
 from model.text import listed, quoted
 from training.calibration.calibrate import calibrate
 from training.calibration.held_out import held_out_record
 from training.calibration.none_of_these import Outliers
-from training.calibration.out_of_sample import MIN_SUBJECTS
 from training.data.manifest import Manifest, Row, counted_once
 from training.data.training_set import NO_UNRELATED, by_class_number
 from training.evaluation.model_inputs import manifest_for
-from training.evaluation.seen_images import fit_to_calibrate, with_calibrated
+from training.evaluation.seen_images import usable_for_calibration, with_calibrated
 from training.fit_result import fair_sample, subject_counts
 from training.inspection.threshold import with_new_threshold
 from training.out_folder import claimed, interrupted_run
@@ -54,6 +54,8 @@ def recalibrate(
             "Use its original model folder, or add --assume-new if none of these photos trained it"
         )
     if isinstance(answers, Answers):
+        for note in answers.retirement_notes():
+            progress.note(note)
         preprocessing = old.preprocessing.model_copy(update={"views": answers.views})
         bundle = dataclasses.replace(bundle, metadata=old.model_copy(update={"preprocessing": preprocessing}))
     elif unrelated:
@@ -102,7 +104,7 @@ def _calibration_images(
     """Read the images that may calibrate the model, and refuse a source that has too few."""
     found = manifest_for(bundle.metadata, source, unrelated, data, progress)
     splits = ["train", "val"] if found.of("train", "val") else ["test"]
-    kept = fit_to_calibrate(bundle, found, splits).only(*splits, "unrelated")
+    kept = usable_for_calibration(bundle, found, splits).only(*splits, "unrelated")
     for note in kept.notes():
         progress.note(note)
     labelled = len(fair_sample(kept.of(*splits)))

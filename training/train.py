@@ -1,4 +1,4 @@
-"""From a recipe and a source to a bundle, or only to the audit."""
+"""Training a model on a source, or only auditing the source."""
 
 import dataclasses
 from contextlib import nullcontext

@@ -30,22 +30,24 @@ class _Graph(nn.Module):
         self.calibration = bundle.metadata.calibration
         views = bundle.metadata.preprocessing.views
         self.scorer = Scorer(bundle.network, bundle.ood_score, views, torch.device("cpu"), torch.float32, portable=True)
-        _avoid_faults_of_runtimes(self.scorer)
+        _work_around_runtime_bugs(self.scorer)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         logits, familiarity = self.scorer(images.clamp(0, 1))[0].averaged()
         in_range = ((images - 0.5).abs() < 0.5 + OVERSHOOT).float().flatten(1).amin(1) > 0
-        familiarity = familiarity.where(in_range, -UNUSABLE)
+        familiarity = familiarity.where(in_range, -UNUSABLE)  # so pixels on another scale are unfamiliar
         found = judge(Scores(logits, familiarity), self.calibration, torch.float32)
         return found.probabilities, familiarity, found.none_of_these, found.in_set, found.verdict
 
 
-class _Gelu(nn.Module):
+class _GeluForOpenCV(nn.Module):
+    """The exact GELU. OpenCV crashes on the order in which torch multiplies its factors, so this has another."""
+
     def forward(self, values: Tensor) -> Tensor:
         return values * ((values / 2**0.5).erf() + 1) * 0.5
 
 
-def _avoid_faults_of_runtimes(network: nn.Module) -> None:
+def _work_around_runtime_bugs(network: nn.Module) -> None:
     """Swap two kinds of layer for others that compute the same, because some runtimes optimise them wrongly."""
     for parent in list(network.modules()):
         for name, layer in parent.named_children():
@@ -53,7 +55,7 @@ def _avoid_faults_of_runtimes(network: nn.Module) -> None:
                 # OpenVINO moves an activation from behind a single max-pool to before it, which is wrong for SiLU.
                 parent.add_module(name, nn.Sequential(*(nn.MaxPool2d(k, ceil_mode=True) for k in [(2, 1), (1, 2)])))
             elif is_exact_gelu(layer):
-                parent.add_module(name, _Gelu())  # OpenCV crashes on the order in which torch multiplies its factors
+                parent.add_module(name, _GeluForOpenCV())
 
 
 def export_onnx(bundle: Bundle, path: Path) -> None:
@@ -79,11 +81,13 @@ def export_onnx(bundle: Bundle, path: Path) -> None:
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, which hold local paths
-    program.model.metadata_props.update({name: json.dumps(value) for name, value in _facts(bundle.metadata).items()})
+    program.model.metadata_props.update(
+        {name: json.dumps(value) for name, value in _onnx_metadata(bundle.metadata).items()}
+    )
     write_atomically(path, program.model_proto.SerializeToString())
 
 
-def _facts(metadata: Metadata) -> dict[str, object]:
+def _onnx_metadata(metadata: Metadata) -> dict[str, object]:
     """Collect what a program needs to know to prepare the file's input and to read its outputs."""
     curve = metadata.calibration.none_of_these
     rules = {

@@ -69,7 +69,7 @@ def build_api(engine: Engine, answers: Tickets[Prediction | str], metrics: Metri
 
     @api.post("/gradio_api/upload", include_in_schema=False)
     async def upload(request: Request) -> list[str]:
-        """Answer a Gradio client's photo at once, and keep only the answer for the call that follows."""
+        """Classify a Gradio client's upload now, and return a ticket with which its next call fetches the answer."""
         try:
             photo = await receive_photo(request, engine, "files")
         except HTTPException as refusal:
@@ -111,20 +111,24 @@ async def receive_photo(request: Request, engine: Engine, field: str = "image") 
 
 @asynccontextmanager
 async def uploaded(request: Request, field: str = "image") -> AsyncIterator[BinaryIO]:
-    """Open a form's file. A large one waits in a temporary file with no name, so nothing outlives the request."""
+    """Open a form's file, and turn a bad form or an unreadable image into an HTTP refusal.
+
+    A large file waits in a temporary file with no name, so nothing outlives the request.
+    """
     try:
-        async with request.form(max_files=1, max_fields=16) as form:
-            if not isinstance(image := form.get(field), UploadFile):
-                raise HTTPException(
-                    400, f"send the file in the multipart field '{field}', as in curl -F {field}=@a.jpg"
-                )
-            yield image.file
+        form = await request.form(max_files=1, max_fields=16)
     except ValueError:
         raise HTTPException(400, "the multipart form is malformed") from None
     except OSError:
         raise HTTPException(503, "the server has no room for so large a file; send a smaller one") from None
+    try:
+        if not isinstance(image := form.get(field), UploadFile):
+            raise HTTPException(400, f"send the file in the multipart field '{field}', as in curl -F {field}=@a.jpg")
+        yield image.file
     except UnreadableImage as error:
         raise HTTPException(413 if isinstance(error, OversizedImage) else 422, str(error)) from None
+    finally:
+        await form.close()
 
 
 def _public_address(request: Request) -> str:

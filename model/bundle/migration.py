@@ -54,7 +54,11 @@ def _from_2(fields: Fields) -> Fields:
     held_out, architecture = fields["held_out"], fields["architecture"]
     counts = [sum(row) for row in held_out["confusion"]]
     top1 = wilson(sum(row[k] for k, row in enumerate(held_out["confusion"])), sum(counts)).model_dump()
-    held_out |= {"subjects": counts, "top1": None, "same_subjects" if held_out.get("out_of_fold") else "top1": top1}
+    held_out["subjects"] = counts
+    if held_out.get("out_of_fold"):
+        held_out |= {"top1": None, "same_subjects": top1}
+    else:
+        held_out["top1"] = top1
     if architecture.get("kind") == "pretrained":
         widths = architecture.pop("widths")
         poolings = ["mean"] if architecture["last_width"] == widths[-1] else ["token", "mean"]

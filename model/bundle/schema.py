@@ -11,7 +11,7 @@ from model.images.preprocessing import Preprocessing
 from model.networks.architecture import Architecture
 from model.record import Record
 from model.text import counted, share
-from model.uncertainty import Bin, Estimate, Share
+from model.uncertainty import Bin, Estimate, Share, subjects_to_promise
 
 FORMAT_VERSION = 4
 MIN_SUBJECTS = 3  # a class needs this many to be measured; with fewer, leaving one out changes it too much
@@ -37,7 +37,7 @@ class Promise(Record):
     """For one class: the share of its images whose prediction set holds it."""
 
     wanted: Share
-    promised: Share  # less, where its subjects are too few
+    promised: Share  # lower than `wanted` if the class has too few subjects
 
 
 class ErrorLimit(Record):
@@ -60,7 +60,7 @@ class PassMark(Record):
     @property
     def subjects_lacking(self) -> int:
         """Count the further subjects with which the wanted share could be promised."""
-        return max(0, max(MIN_SUBJECTS, math.ceil(1 / self.wanted - 1e-9) - 1) - self.subjects)
+        return max(0, max(MIN_SUBJECTS, subjects_to_promise(self.wanted)) - self.subjects)
 
     @property
     def promise(self) -> str:
@@ -80,8 +80,8 @@ class PassMark(Record):
 class Calibration(Record):
     temperature: float = Field(gt=0)
     set_cutoff: Share  # a class with at least this closed-set probability is in the prediction set
-    rare_cutoffs: dict[NonNegativeInt, Share] = {}  # lower ones, by class number
-    catch: dict[NonNegativeInt, Promise] = {}  # what those cutoffs keep, where the user asked
+    rare_cutoffs: dict[NonNegativeInt, Share] = {}  # lower cutoffs for single classes, by class number
+    catch: dict[NonNegativeInt, Promise] = {}  # the coverage of each class that `answers.catch` names
     unmeasured: list[NonNegativeInt] = []  # classes with no record on new subjects, and so never confident
     min_set_size: Literal[1, 2] = 1  # 2 where no record shows that even its surest answers hold
     coverage: Share  # what the sets can promise, given how many subjects fitted the cutoff
@@ -91,8 +91,8 @@ class Calibration(Record):
     inspection: PassMark | None = None
 
     @property
-    def is_fitted(self) -> bool:
-        """Say whether there were enough subjects to calibrate on. If not, the probabilities are only kept modest."""
+    def is_calibrated(self) -> bool:
+        """Say whether the probabilities were calibrated. With too few subjects they are not, nor for an inspection."""
         return self.coverage > 0
 
 
@@ -122,8 +122,8 @@ class HeldOut(Record):
     balanced: Estimate | None = None  # the mean of the recalls
     recalls: list[Estimate | None] = []  # by class; None where it was not measured
     same_subjects: Estimate | None = None  # the accuracy where other photos of an image's subject did train
-    confident: Estimate | None = None  # the share of answers that are
-    confident_wrong: Estimate | None = None  # the share of those that are wrong
+    confident: Estimate | None = None  # the share of answers that are confident
+    confident_wrong: Estimate | None = None  # the share of confident answers that are wrong
     inspection: InspectionResults | None = None
     subjects: list[NonNegativeInt]  # by class
     model_chosen: NonNegativeInt = 0  # photos that trained, but are not counted here because a model picked them
@@ -138,12 +138,8 @@ class HeldOut(Record):
         return sum(b.count for b in self.bins)
 
     @property
-    def correct(self) -> int:
-        return sum(row[index] for index, row in enumerate(self.confusion))
-
-    @property
     def accuracy(self) -> float:
-        return self.correct / self.count
+        return sum(row[index] for index, row in enumerate(self.confusion)) / self.count
 
     @property
     def kind(self) -> str:

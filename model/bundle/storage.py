@@ -19,7 +19,7 @@ from model.bundle.legacy_networks import with_legacy_parts
 from model.bundle.migration import migrated, migrated_tensors
 from model.bundle.private import CrossValidation, SeenImages
 from model.bundle.schema import FORMAT_VERSION, Metadata
-from model.errors import UserError, faults
+from model.errors import UserError, rejected_keys
 from model.networks.architecture import build
 from model.networks.network import Network
 
@@ -93,11 +93,15 @@ def save_bundle(bundle: Bundle, folder: Path, *, public: bool = False) -> None:
 
 def _take_private_settings(fields: dict[str, Any]) -> dict[str, Any]:
     """Remove the settings that name folders or columns from the fields, and return them by dotted key."""
-    return {".".join(keys): _table(fields, keys).pop(keys[-1]) for keys in PRIVATE if keys[-1] in _table(fields, keys)}
+    return {
+        ".".join(keys): _parent_of(fields, keys).pop(keys[-1])
+        for keys in PRIVATE
+        if keys[-1] in _parent_of(fields, keys)
+    }
 
 
-def _table(fields: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
-    """Find the table of the origin in which the last of `keys` belongs."""
+def _parent_of(fields: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    """Find the dictionary, within `origin`, that holds the setting with this path of keys."""
     table = fields["origin"]
     for key in keys[:-1]:
         table = table.get(key, {})
@@ -124,7 +128,7 @@ def load_bundle(folder: Path | str | None = None) -> Bundle:
                 raise UserError(f"{folder} holds {len(homes)} models; unpack it and give one of them")
             return _load(zipfile.Path(archive, "".join(homes)), folder)
     except ValidationError as error:
-        raise UserError(f"the model {folder} is damaged: {METADATA_FILE}: {faults(error)}") from error
+        raise UserError(f"the model {folder} is damaged: {METADATA_FILE}: {rejected_keys(error)}") from error
     except (ValueError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise UserError(f"the model {folder} is damaged: {error}") from error
     except OSError as error:
@@ -134,7 +138,7 @@ def load_bundle(folder: Path | str | None = None) -> Bundle:
 def _read_fields(files: Traversable, name: Path) -> dict[str, Any]:
     """Read `bundle.json`, and refuse a format that this release does not know."""
     if not (files / METADATA_FILE).is_file():
-        raise UserError(f"{name} is not a model folder: it has no {METADATA_FILE}. If training stopped, run it again")
+        raise UserError(f"{name} is not a model folder: it has no {METADATA_FILE}. If training stopped, train again")
     try:
         fields = json.loads((files / METADATA_FILE).read_bytes())
     except ValueError as error:
@@ -167,11 +171,12 @@ def _load(files: Traversable, name: Path) -> Bundle:
     checksum = fields.pop(_checksum_key(SEEN_FILE), None)
     if checksum and (files / SEEN_FILE).is_file():
         tensors |= _read_tensors(files, SEEN_FILE, checksum)
+    # Checked once without the private settings, so that the tables into which they go are sure to be there.
     fields = Metadata.model_validate(migrated(fields)).model_dump(mode="json")
     if "origin" in tensors:
         for key, value in json.loads(tensors.pop("origin").numpy().tobytes()).items():
             keys = tuple(key.split("."))
-            _table(fields, keys)[keys[-1]] = value
+            _parent_of(fields, keys)[keys[-1]] = value
     metadata = Metadata.model_validate(fields)
     built = build(metadata.architecture, len(metadata.classes), metadata.preprocessing.size)
     network, ood_score = with_legacy_parts(*built)

@@ -79,6 +79,13 @@ def test_a_class_of_two_photos_is_named_as_the_cause_and_nothing_is_called_calib
     assert "and 'green' has 2. So the probabilities are not calibrated" in tab and "'red'" not in tab
 
 
+def test_a_class_that_only_the_validation_photos_measure_is_not_said_to_be_never_confident(head, tmp_path):
+    class_folders(tmp_path / "data" / "train", {"red": 12, "green": 12, "blue": 2})
+    class_folders(tmp_path / "data" / "val", COLOURS, first_seed=500)
+    said = str(head(tmp_path / "data"))
+    assert "'blue' has 2. Only the validation photos" in said and "never" not in said
+
+
 def test_a_class_of_one_photo_is_not_made_public(head, howsure, tmp_path):
     head(class_folders(tmp_path / "data", {"red": 5, "green": 1}))
     words = "deploy", "a/b", "--model", tmp_path / "out", "--stage", tmp_path / "space"
@@ -128,7 +135,7 @@ def test_photos_that_a_model_chose_train_but_neither_measure_nor_calibrate(head,
     for file in data.glob("*/*.png"):
         file.unlink()
     metadata = head(data, "only chosen").metadata
-    assert (metadata.held_out.top1, metadata.calibration.is_fitted) == (None, False)
+    assert (metadata.held_out.top1, metadata.calibration.is_calibrated) == (None, False)
 
 
 def test_a_class_that_cannot_be_measured_is_named_and_left_out_of_the_figure(head, tmp_path):

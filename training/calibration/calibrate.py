@@ -7,7 +7,7 @@ from torch import Tensor
 
 from model.bundle.schema import Calibration, Promise
 from model.prediction import SURE, calibrated
-from training.calibration.conformal import class_cutoff, conformal_cutoff, rare_classes, student_cutoff
+from training.calibration.conformal import class_cutoff, conformal_cutoff, rare_classes, t_bound_cutoff
 from training.calibration.error_limit import with_error_limit
 from training.calibration.none_of_these import Outliers, fit_none_of_these
 from training.calibration.out_of_sample import OutOfSample, measurable, subject_shares, subjects_by_class
@@ -31,28 +31,32 @@ def calibrate(
         sample = sample.where(measured[sample.labels])
     (logits, familiarity), labels, subjects = sample
     shares = subject_shares(labels, subjects)
-    present = subjects_by_class(labels, subjects, len(counts))
-    # A rare class is held out beyond its share, so each of its subjects stands for fewer.
-    stands_for = counts[labels].clamp_min(1) / present[labels]
+    sampled = subjects_by_class(labels, subjects, len(counts))
+    # A larger share of a rare class is held out. These weights restore the mix of classes in the whole data set.
+    class_weights = counts[labels].clamp_min(1) / sampled[labels]
 
     if measured.any():
-        weights = shares * stands_for * present.sum() / counts[present > 0].sum()
+        weights = shares * class_weights * sampled.sum() / counts[sampled > 0].sum()
         temperature = fit_temperature(logits, labels, weights)
-        of_label = cross_fitted(sample, weights)
+        true_class_probability = cross_fitted(sample, weights)
     else:
         temperature = modest_temperature(logits)
-        of_label = calibrated(logits, temperature).amax(1)
+        true_class_probability = calibrated(logits, temperature).amax(1)
 
-    sets = conformal_cutoff(of_label, settings.coverage, shares * stands_for, float(stands_for.max()))
-    has_record = measured & (present > 0)
+    sets = conformal_cutoff(
+        true_class_probability, settings.coverage, shares * class_weights, float(class_weights.max())
+    )
+    has_record = measured & (sampled > 0)
     cutoffs = {}
     for number in rare_classes(counts):
         if has_record[number]:
-            cutoffs[number] = student_cutoff(of_label, labels, shares, number, settings.coverage)
+            cutoffs[number] = t_bound_cutoff(true_class_probability, labels, shares, number, settings.coverage)
     promises = {}
     for number, wanted in catch.items():
         # With no record to go by, the one way to keep the promise is to hold the class in every set.
-        cutoff, promised = class_cutoff(of_label, labels, shares, number, wanted) if has_record[number] else (0, wanted)
+        cutoff, promised = (
+            class_cutoff(true_class_probability, labels, shares, number, wanted) if has_record[number] else (0, wanted)
+        )
         cutoffs[number] = min(cutoff, cutoffs.get(number, 1))
         promises[number] = Promise(wanted=wanted, promised=promised)
 
@@ -70,7 +74,7 @@ def calibrate(
 
 
 def earns_confidence(probabilities: Tensor, labels: Tensor, shares: Tensor) -> bool:
-    """Say whether the surest answers, down to some point, were 90% right by Laplace's rule of succession."""
+    """Say whether, for some k, the k surest answers were at least 90% right by Laplace's rule of succession."""
     confidence, answers = probabilities.max(1)
     order = confidence.argsort(descending=True, stable=True)
     right = (shares * (answers == labels))[order].cumsum(0)
@@ -85,8 +89,8 @@ def cross_fitted(sample: OutOfSample, weights: Tensor) -> Tensor:
     """
     (logits, _), labels, subjects = sample
     folds = subjects.unique(return_inverse=True)[1] % FOLDS
-    of_label = torch.empty(len(labels), dtype=torch.float64)
+    true_class_probability = torch.empty(len(labels), dtype=torch.float64)
     for inside in (folds == number for number in folds.unique()):
         temperature = fit_temperature(logits[~inside], labels[~inside], weights[~inside])
-        of_label[inside] = calibrated(logits[inside], temperature).gather(1, labels[inside, None])[:, 0]
-    return of_label
+        true_class_probability[inside] = calibrated(logits[inside], temperature).gather(1, labels[inside, None])[:, 0]
+    return true_class_probability

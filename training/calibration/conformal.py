@@ -34,19 +34,19 @@ def rare_classes(counts: Tensor) -> list[int]:
     return torch.nonzero((counts > 0) & (RARE * counts < present.mean()))[:, 0].tolist()
 
 
-def student_cutoff(scores: Tensor, labels: Tensor, shares: Tensor, number: int, coverage: float) -> float:
+def t_bound_cutoff(scores: Tensor, labels: Tensor, shares: Tensor, number: int, coverage: float) -> float:
     """Find a cutoff for a class with too few scores for a quantile, by Student's prediction bound on their log-odds.
 
     The class's spread is taken to be at least the one that all classes show.
     """
-    odds = scores.logit(1e-12)
+    log_odds = scores.logit(1e-12)
     counts = labels.bincount(shares)
-    means = labels.bincount(shares * odds) / counts.clamp_min(1)
-    squares = labels.bincount(shares * (odds - means[labels]).square())
-    freedom = max(1, float(counts.sum() - (counts > 0).sum()))
-    spread = (squares.sum() / freedom).maximum(squares[number] / (counts[number] - 1).clamp_min(1))
-    reach = special.stdtrit(freedom, coverage) * (spread * (1 + 1 / counts[number])).sqrt()
-    return (means[number] - reach).sigmoid().item()
+    means = labels.bincount(shares * log_odds) / counts.clamp_min(1)
+    squares = labels.bincount(shares * (log_odds - means[labels]).square())
+    degrees_of_freedom = max(1, float(counts.sum() - (counts > 0).sum()))
+    spread = (squares.sum() / degrees_of_freedom).maximum(squares[number] / (counts[number] - 1).clamp_min(1))
+    margin = special.stdtrit(degrees_of_freedom, coverage) * (spread * (1 + 1 / counts[number])).sqrt()
+    return (means[number] - margin).sigmoid().item()
 
 
 def class_cutoff(scores: Tensor, labels: Tensor, shares: Tensor, number: int, coverage: float) -> Cutoff:
@@ -54,4 +54,4 @@ def class_cutoff(scores: Tensor, labels: Tensor, shares: Tensor, number: int, co
     found = conformal_cutoff(scores[labels == number], coverage, shares[labels == number])
     if found.coverage >= coverage - 1e-9:
         return found
-    return found._replace(value=min(found.value, student_cutoff(scores, labels, shares, number, coverage)))
+    return found._replace(value=min(found.value, t_bound_cutoff(scores, labels, shares, number, coverage)))

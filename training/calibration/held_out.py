@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from model.bundle.schema import MIN_SUBJECTS, Calibration, ConfidenceRange, HeldOut
-from model.prediction import VERDICTS, Verdict, calibrated, judge
+from model.prediction import calibrated, judge
 from model.uncertainty import Bin
 from training.calibration.accuracy import accuracy_of, correct_answers, inspection_results, recalls_of
 from training.calibration.out_of_sample import OutOfSample, effective_count, measurable, share_of
@@ -32,7 +32,7 @@ def held_out_record(sample: OutOfSample, counts: Tensor, calibration: Calibratio
     shown, answers = judgement.probabilities.max(-1)
     correct = correct_answers(sample, calibration)
     subjects = sample.subjects
-    confident = judgement.verdict == VERDICTS.index(Verdict.CONFIDENT)
+    confident = judgement.is_confident
     place = torch.bucketize(shown, shown.new_tensor(LIMITS[1:-1]), right=True)
 
     def bins(probabilities: Tensor) -> list[Bin]:

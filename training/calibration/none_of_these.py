@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from model.bundle.schema import NoneOfThese
 
 QUANTILES = (np.arange(64) + 0.5) / 64
-STAND_INS = 20  # they weigh as much as this many real outliers
+STAND_INS = 20  # the stand-in scores together weigh as much as this many real outliers
 SLOPE_SPREAD = 10  # of the prior on the slope, in log-odds between a typical known image and a synthetic outlier
 
 
@@ -34,7 +34,7 @@ def fit_none_of_these(known: np.ndarray, shares: np.ndarray, outliers: Outliers,
     """
     middle = float(np.median(known))
     span = max(middle - outliers.synthetic_score, float(known.std()), 1e-6)
-    stand_ins = middle - span * np.cbrt(QUANTILES)
+    stand_ins = middle - span * np.cbrt(QUANTILES)  # the root moves most of them to the synthetic end
     real = np.array(outliers.quantiles)
     # The outliers together weigh as much as the known images.
     per_outlier = shares.sum() / (STAND_INS + outliers.images) / len(QUANTILES)

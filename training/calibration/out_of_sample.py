@@ -35,7 +35,7 @@ def subjects_by_class(labels: Tensor, subjects: Tensor, classes: int) -> Tensor:
 
 
 def measurable(counts: Tensor) -> Tensor:
-    """Say which classes have enough subjects to be measured. None counts unless two do, and half of all."""
+    """Say which classes have enough subjects to be measured. Unless two classes and half of all do, none can be."""
     enough = counts >= MIN_SUBJECTS
     return enough if enough.sum() >= max(2, len(counts) / 2) else torch.zeros_like(enough)
 

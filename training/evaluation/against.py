@@ -4,7 +4,7 @@ import torch
 
 from model.bundle.storage import Bundle
 from model.errors import UserError
-from model.prediction import Verdict, judge
+from model.prediction import judge
 from model.uncertainty import Estimate
 from training.calibration.accuracy import correct_answers
 from training.calibration.out_of_sample import OutOfSample, share_of
@@ -21,7 +21,7 @@ from training.scoring import score_with
 
 def compare_with(
     other: Bundle,
-    name: str,
+    other_name: str,
     bundle: Bundle,
     scored: Scored,
     source: str,
@@ -44,7 +44,7 @@ def compare_with(
     their_correct = correct_answers(theirs, other.metadata.calibration)
     gains = (our_correct.double() - their_correct.double()).numpy()
     return Comparison(
-        model=name,
+        model=other_name,
         may_have_seen=not other.seen.knows_training_images,
         images=len(gains),
         subjects=len(ours.subjects.unique()),
@@ -57,5 +57,4 @@ def compare_with(
 
 
 def _confident_share(bundle: Bundle, sample: OutOfSample) -> Estimate:
-    verdicts = judge(sample.scores, bundle.metadata.calibration).verdicts
-    return share_of([verdict == Verdict.CONFIDENT for verdict in verdicts], sample.subjects)
+    return share_of(judge(sample.scores, bundle.metadata.calibration).is_confident, sample.subjects)

@@ -13,7 +13,7 @@ from model.classifier import Classifier
 from model.drift import measure_drift
 from model.errors import UserError
 from training.data.entries import Entry
-from training.data.manifest import EXPLANATIONS, Manifest
+from training.data.manifest import EXPLANATIONS, Manifest, Row
 from training.data.sources import source_name
 from training.evaluation.against import compare_with
 from training.evaluation.cross_validated import cross_validated, why_not_cross_validated
@@ -65,27 +65,25 @@ def evaluate(
         return _evaluate_unlabelled(bundle, name, source, lack.entries, device, progress)
 
     description, splits = splits_to_score(found, bundle)
-    offered = found.of(*splits)
     kept = new_to(bundle, found, splits)
-    others = kept.of("unrelated")
-    if unrelated and not others:
+    unrelated_rows = kept.of("unrelated")
+    if unrelated and not unrelated_rows:
         raise UserError(f"{unrelated} has no readable image that is new to the model")
     fields: dict[str, Any] = {}
     if kept.of(*splits):
         if data.finds_look_alikes:
             kept = with_look_alikes_of(bundle, kept, splits, device, progress)
-        rows = kept.of(*splits)
-        scored = score_with(bundle, offered if splits == ["test"] else rows, device, progress)
-        if len(scored.rows) > len(rows) and not inspects:
-            fields["whole_split"] = whole_split_metrics(scored.out_of_sample(metadata.classes), metadata)
-        if len(rows) < len(offered):
+        if len(kept.of(*splits)) < len(found.of(*splits)):
             description += ", less copies and what the model has seen"
-        scored = scored.only(rows)
-        taught = scored.of_classes(metadata.classes)  # a fault of a new kind is expected to be unusual
-        fields["drift"] = measure_drift(taught.observations(metadata.classes, metadata.calibration), metadata)
-    elif cause := "only new images can compare two models" if against else why_not_cross_validated(bundle, found, data):
-        raise _nothing_new(len(offered), source, cause)
+        whole_split = found.of("test") if splits == ["test"] and not inspects else []
+        scored, fields = _score_new_images(bundle, kept.of(*splits), whole_split, device, progress)
     else:
+        cause = "only new images can compare two models" if against else why_not_cross_validated(bundle, found, data)
+        if cause:
+            raise UserError(
+                f"none of the {len(found.of(*splits)):,} readable images to score in {source} is new to the model: it "
+                f"trained or calibrated on them, or on near-copies; and {cause}. Give it other photos"
+            )
         kept, scored = cross_validated(bundle, found)
         description = "the training folder, cross-validated"
     _note_left_out(kept, progress)
@@ -97,9 +95,24 @@ def evaluate(
     if inspects:
         fields |= inspection_metrics(metadata, sample, scored.label_names(metadata.classes))
         return Evaluation(InspectionSummary(**fields), scored)
-    unrelated_scores = score_with(bundle, others, device, progress).scores if others else None
+    unrelated_scores = score_with(bundle, unrelated_rows, device, progress).scores if unrelated_rows else None
     fields |= labelled_metrics(metadata, sample, scored.by_view.logits[:, 0], unrelated_scores)
     return Evaluation(Summary(**fields), scored)
+
+
+def _score_new_images(
+    bundle: Bundle, rows: list[Row], whole_split: list[Row], device: torch.device, progress: Progress
+) -> tuple[Scored, dict[str, Any]]:
+    """Score rows that are new to the model, and test them for drift. Also measure the `whole_split` that holds them."""
+    metadata = bundle.metadata
+    scored = score_with(bundle, whole_split or rows, device, progress)
+    fields: dict[str, Any] = {}
+    if len(whole_split) > len(rows):
+        fields["whole_split"] = whole_split_metrics(scored.out_of_sample(metadata.classes), metadata)
+    scored = scored.only(rows)
+    taught = scored.of_classes(metadata.classes)  # a fault of a new kind is expected to be unusual
+    fields["drift"] = measure_drift(taught.observations(metadata.classes, metadata.calibration), metadata)
+    return scored, fields
 
 
 def _evaluate_unlabelled(
@@ -130,13 +143,6 @@ def _about(bundle: Bundle, name: str, source: str, description: str, manifest: M
         "left_out": manifest.counts(),
         "views": bundle.metadata.preprocessing.views,
     }
-
-
-def _nothing_new(count: int, source: str, cause: str) -> UserError:
-    return UserError(
-        f"none of the {count:,} readable images to score in {source} is new to the model: it trained or calibrated "
-        f"on them, or on near-copies; and {cause}. Give it other photos"
-    )
 
 
 def _note_left_out(manifest: Manifest, progress: Progress) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from model.record import Record
-from model.uncertainty import Estimate
+from model.uncertainty import Estimate, expected_gap
 from training.calibration.held_out import BINS, Flags, Floats, Integers, bin_of
 from training.calibration.out_of_sample import effective_count
 
@@ -56,29 +56,42 @@ def calibration_error(
 ) -> Estimate:
     """Measure the top-label expected calibration error (ECE) over equal-width bins.
 
-    Chance only ever adds to ECE, so resampling would lift its whole interval. But it differs from the true error by no
-    more than the bins' chance deviations together, and the interval is the value give or take a high bound on those.
+    Chance only ever adds to ECE, so resampling would lift its whole interval. Instead, note that ECE differs from the
+    true error by at most the sum of the bins' absolute chance deviations. The margin is that sum's mean plus two
+    standard deviations, taking each deviation to be half-normal.
     """
     weights = np.full(len(correct), 1 / len(correct)) if weights is None else weights / weights.sum()
     place = bin_of(confidence)
     mass, right, claimed = (np.bincount(place, weights * x, BINS) for x in (1, correct, confidence))
     cells, cell = np.unique(subjects * BINS + place, return_inverse=True)
-    squares = np.bincount(cells % BINS, np.bincount(cell, weights) ** 2, BINS)
-    mass, right, claimed, squares = (x[mass > 0] for x in (mass, right, claimed, squares))
-    count = mass**2 / squares
+    squared_weights = np.bincount(cells % BINS, np.bincount(cell, weights) ** 2, BINS)
+    mass, right, claimed, squared_weights = (x[mass > 0] for x in (mass, right, claimed, squared_weights))
+    count = mass**2 / squared_weights
     accuracy = (right / mass * count + 1) / (count + 2)
-    variances = squares * accuracy * (1 - accuracy)
-    reach = np.sqrt(variances * 2 / math.pi).sum() + 2 * math.sqrt(variances.sum() * (1 - 2 / math.pi))
+    variances = squared_weights * accuracy * (1 - accuracy)
+    margin = np.sqrt(variances * 2 / math.pi).sum() + 2 * math.sqrt(variances.sum() * (1 - 2 / math.pi))
     value = float(np.abs(right - claimed).sum())
-    return Estimate(value=value, low=max(0, value - reach), high=min(1, value + reach))
+    return Estimate(value=value, low=max(0, value - margin), high=min(1, value + margin))
+
+
+def weighted_noise_floor(confidence: Floats, subjects: Integers, weights: Floats) -> float:
+    """Compute the ECE that a perfectly calibrated model is expected to show, when the images have unequal weights."""
+    place = bin_of(confidence)
+    total = 0.0
+    for inside in (place == number for number in np.unique(place)):
+        subject_weights = np.bincount(subjects[inside], weights[inside])
+        count = round(subject_weights.sum() ** 2 / (subject_weights**2).sum())
+        mean_confidence = float(np.average(confidence[inside], weights=weights[inside]))
+        total += subject_weights.sum() * expected_gap(count, mean_confidence)
+    return float(total / weights.sum())
 
 
 def paired_difference(gains: Sequence[Floats], subjects: Sequence[Integers], same_images: bool) -> Estimate:
     """Measure how much more accurate one model is than another on the same images, over one seed or several.
 
     A seed's `gains` are 1 where only the first model is right, -1 where only the second is, and otherwise 0.
-    Seeds and subjects are both resampled. A made-up subject that is won and one that is lost keep a few disagreements
-    from looking certain. A folder with no test split gives each seed images of its own, and those are resampled apart.
+    Seeds and subjects are both resampled. One made-up win and one made-up loss are added, so that a few
+    disagreements do not look certain. If each seed has test images of its own, those are resampled separately.
     """
     generator = np.random.default_rng(0)
     totals = []  # for each seed: the sum of each subject's gains, and its number of images

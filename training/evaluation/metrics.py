@@ -14,7 +14,14 @@ from training.calibration.accuracy import accuracy_of, correct_answers, recalls_
 from training.calibration.held_out import Flags, Floats, Integers, confusion_counts, reliability_bins
 from training.calibration.out_of_sample import OutOfSample, auroc_of, effective_count, share_of
 from training.evaluation import summary
-from training.evaluation.intervals import ENOUGH, Metric, bootstrap, calibration_error, can_resample
+from training.evaluation.intervals import (
+    ENOUGH,
+    Metric,
+    bootstrap,
+    calibration_error,
+    can_resample,
+    weighted_noise_floor,
+)
 
 UNRELATED_SHARE = 0.2
 RISK_POINTS = 50
@@ -55,7 +62,7 @@ def labelled_metrics(
     judgement = judge(sample.scores, metadata.calibration)
     closed = judgement.closed.numpy()
     shown = judgement.probabilities.numpy()
-    confident = np.array(judgement.verdicts) == Verdict.CONFIDENT
+    confident = judgement.is_confident.numpy()
     familiar = np.array(judgement.verdicts) != Verdict.UNFAMILIAR
     covered = judgement.in_set.numpy()[np.arange(len(truth)), truth]
     sizes = judgement.in_set.sum(1).numpy()
@@ -171,7 +178,7 @@ def _unrelated_metrics(
         mixed=summary.MixedMetrics(
             unrelated_share=UNRELATED_SHARE,
             ece=calibration_error(confidence, right, subjects, weights),
-            ece_noise_floor=noise_floor(reliability_bins(confidence, right, subjects)),
+            ece_noise_floor=weighted_noise_floor(confidence, subjects, weights),
             sure_images=int(sure.sum()),
             sure_top1=float(np.average(right[sure], weights=weights[sure])) if sure.any() else None,
         ),
@@ -187,7 +194,9 @@ def _per_class(
     sizes: Integers,
 ) -> list[summary.ClassMetrics]:
     """Measure each class that has images. `covered` and `sizes` describe each image's prediction set."""
-    true, answered, both = confusion.sum(1), confusion.sum(0), confusion.diagonal()
+    true = confusion.sum(1)
+    answered = confusion.sum(0)
+    both = confusion.diagonal()
     covered_counts = np.bincount(truth, covered)
     size_sums = np.bincount(truth, sizes)
     return [

@@ -52,7 +52,7 @@ def new_to(bundle: Bundle, manifest: Manifest, splits: Sequence[str]) -> Manifes
     return manifest
 
 
-def fit_to_calibrate(bundle: Bundle, found: Manifest, splits: list[str]) -> Manifest:
+def usable_for_calibration(bundle: Bundle, found: Manifest, splits: list[str]) -> Manifest:
     """Leave out what the model trained on, and the test images of the folder that it trained on."""
     kept = found.without_conflicts(*splits).apart(["unrelated"], splits)
     trained = trained_on(bundle, kept.of(*splits))
@@ -85,7 +85,7 @@ def _whole_groups(rows: Sequence[Row], is_chosen: NDArray[np.bool_]) -> list[Row
     """Return the chosen rows, and the rest of their groups."""
 
     def key(row: Row) -> Hashable:
-        # A fixed camera's new frame may pass for the original of a copy whose real original is not here.
+        # A fixed camera's frames are so alike that a group may hold a new one, so only names and digests spread there.
         return (row.named_subject or row.digest) if row.scene else row.group
 
     keys = {key(row) for row, chosen in zip(rows, is_chosen, strict=True) if chosen}

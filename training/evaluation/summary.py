@@ -78,14 +78,14 @@ class RiskPoint(Record):
 class Comparison(Record):
     """The model beside another one, on the images that are new to both."""
 
-    model: str
-    may_have_seen: bool
+    model: str  # the other one
+    may_have_seen: bool  # whether the other cannot tell which images it has seen
     images: int
     subjects: int
     top1: Estimate
     their_top1: Estimate
     difference: Estimate  # ours less theirs
-    confident: Estimate  # the share of our answers that are
+    confident: Estimate  # the share of our answers that are confident
     their_confident: Estimate
 
     def __str__(self) -> str:

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from training.calibration.out_of_sample import MIN_SUBJECTS, subjects_by_class
+from model.bundle.schema import MIN_SUBJECTS
+from training.calibration.out_of_sample import subjects_by_class
 
 
 def deal_folds(labels: Tensor, groups: Tensor, count: int) -> Tensor:

@@ -19,6 +19,7 @@ from training.pretrained.standardising import float_rows, moments, standardising
 PENALTY = 0.005  # on the mean squared error, over the root of the number of images; the features' variances add up to 1
 FEW = 300  # images, up to which there are ten folds. Larger sets have five, for speed.
 MANY = 3000  # images, past which three folds leave enough to train on
+AXIS_SAMPLE = 300  # images from which the main ways in which a class varies are found
 GROUPED = 0.9  # with fewer subjects than this share of the pictures, accuracy on known subjects is measured too
 TERM_WEIGHTS = torch.tensor([0.5, 1, 1])  # how much each term of the OOD score counts, at the same spread
 
@@ -90,6 +91,7 @@ def fit_on_rows(
     weights = weights / labels.bincount(weights)[labels] / classes
     means, variance = moments(embeddings, rows, labels, weights)
     # A value counts for more the less of its variance lies within the classes, as in Fisher's discriminant.
+    # The extra tenth of the variance keeps that factor below ten.
     between_classes = (means - means.mean(0)).square().mean(0)
     relevance = variance / (1.1 * variance - between_classes + 1e-12)
     scale = standardising_scale(spec, variance) * relevance
@@ -104,7 +106,9 @@ def fit_on_rows(
     ood_score = NearestClass(spec, classes)
     ood_score.origin = head.centre.clone()
     ood_score.scale = head.scale.clone()
-    axes = _main_axes(float_rows(embeddings, rows[:FEW]).sub_(means[labels[:FEW]]).mul_(head.scale), classes)
+    axes = _main_axes(
+        float_rows(embeddings, rows[:AXIS_SAMPLE]).sub_(means[labels[:AXIS_SAMPLE]]).mul_(head.scale), classes
+    )
     ood_score.variation[:, : axes.shape[1]] = axes
     ood_score.means = means[:, -spec.last_width :].clone()
     ood_score.centres = ood_score.project(means)

@@ -17,12 +17,15 @@ from training.data.manifest import Manifest, Row, hashes_of, labels_of, subjects
 from training.pretrained.standardising import float_rows, moments, standardising_scale
 
 BLOCK = 1024
-FLOOR, CLOSE = 0.4, 0.7  # cosines between look-alikes
+MIN_COSINE = 0.4  # the least cosine that links two images
+CLOSE_COSINE = 0.7  # a link with a lower cosine than this is loose, and may not make a large subject
 MAX_LOOSE = 30  # images. In a large class, loose links would chain all that are of one type.
-NEIGHBOURS = 4  # loose links from an image to a block
-STRANGERS = 0.25  # how many of its class an image would be linked to by chance
+NEIGHBOURS = 4  # the most loose links that an image gets within one block of images
+CHANCE_LINKS = 0.25  # the number of links that chance alone should give an image
 SCENE_MARGIN = 0.2  # in a shared scene, how far look-alikes must beat an image's usual best match in another class
-ONE_SCENE, IN_SCENE = 1 / 3, 1 / 2  # squared distance to its own class's mean, over that to the nearest other's
+# Limits on an image's squared distance to its class's mean, over that to the nearest other class's mean:
+ONE_SCENE = 1 / 3  # a class is one scene if its median is under this
+IN_SCENE = 1 / 2  # and then an image is of that scene if it is under this
 SAME_LAYOUT = 0.2  # the mean correlation between the hashes of one scene's frames; for other photos it is near 0
 Features = Callable[[Tensor], Tensor]  # from row numbers to a vector for each
 
@@ -66,16 +69,18 @@ def find_subjects(
     sample = torch.arange(count)[:: 1 + count // BLOCK]
     sampled = directions(sample)
     cosines = sampled @ sampled.T
-    strangers = cosines[labels[sample, None] < labels[sample]].numpy()
-    limits = np.quantile(strangers if len(strangers) else [0], [1 - STRANGERS / len(rows) for rows in members])
-    best_stranger = cosines.masked_fill(labels[sample, None] == labels[sample], 0).amax(1).median().item()
+    across_classes = cosines[labels[sample, None] < labels[sample]].numpy()
+    limits = np.quantile(
+        across_classes if len(across_classes) else [0], [1 - CHANCE_LINKS / len(rows) for rows in members]
+    )
+    usual_best_across = cosines.masked_fill(labels[sample, None] == labels[sample], 0).amax(1).median().item()
     alike = torch.arange(count)
     for label, (rows, limit) in enumerate(zip(members, limits, strict=True)):
         if shared is not None and shared[rows].float().mean() > 0.5:
             # A look that the other classes have too, such as a part's colour or the light, gives no label away.
-            numbers = _linked(directions, rows, max(FLOOR, limit, best_stranger + SCENE_MARGIN))
+            numbers = _linked(directions, rows, max(MIN_COSINE, limit, usual_best_across + SCENE_MARGIN))
         else:
-            numbers = _linked(directions, rows, max(FLOOR, limit))
+            numbers = _linked(directions, rows, max(MIN_COSINE, limit))
             numbers = merged(numbers, _own_scene(features, rows, layouts[rows], means, label))
         alike[rows] = count * label + torch.as_tensor(numbers).long()
     return merge_subjects(known, alike, labels)
@@ -86,8 +91,8 @@ def merge_subjects(known: Tensor, alike: Tensor, labels: Tensor) -> Tensor:
     classes = int(labels.max()) + 1
     # A named subject with several classes, such as one person's hand, would chain all the others to it.
     subjects, place = known.unique(return_inverse=True)
-    spans = ((place * classes + labels).unique() // classes).bincount()[place] > 1
-    found = torch.as_tensor(merged(known, torch.where(spans, -1 - place, alike))).long()
+    has_several_classes = ((place * classes + labels).unique() // classes).bincount()[place] > 1
+    found = torch.as_tensor(merged(known, torch.where(has_several_classes, -1 - place, alike))).long()
     return subjects.new_zeros(len(known)).scatter_reduce(0, found, known, "amin", include_self=False)[found]
 
 
@@ -123,7 +128,7 @@ def _linked(directions: Features, rows: Tensor, limit: float) -> Numbers:
         cosines = blocks[a].float() @ blocks[b].float().T
         one = numbers[places[a]]
         other = numbers[places[b]]
-        first, second = np.nonzero((cosines > max(CLOSE, limit)).numpy() & (one[:, None] != other))
+        first, second = np.nonzero((cosines > max(CLOSE_COSINE, limit)).numpy() & (one[:, None] != other))
         numbers = connected(np.stack([one[first], other[second]], axis=1), len(rows))[numbers]
         joined = torch.from_numpy(numbers[places[a], None] == numbers[places[b]])
         values, nearest = (x.numpy() for x in cosines.masked_fill_(joined, -1).topk(min(NEIGHBOURS, len(other))))

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field, ValidationError
 
-from model.errors import UserError, faults
+from model.errors import UserError, rejected_keys
 from model.record import Record
 from training import recipe as recipes
 from training.overrides import flatten, read_toml, resolve
@@ -18,6 +18,8 @@ BUILT_IN = recipes.BUILT_IN / "studies"
 
 
 class PairSpec(Record):
+    """One comparison, as written: the settings that switch a technique on, and those that switch it off."""
+
     name: str
     on: dict[str, Any] = {}
     off: dict[str, Any] = {}
@@ -35,8 +37,10 @@ class StudySpec(Record):
 
 @dataclass(frozen=True)
 class Pair:
+    """A comparison whose two sides have been resolved to recipes."""
+
     name: str
-    setting: str
+    setting: str  # the dotted keys in which the sides differ
     on: str  # these two are keys of `Study.variants`
     off: str
 
@@ -60,7 +64,7 @@ def load_study(name: str, seeds: list[int] | None = None) -> Study:
     try:
         spec = StudySpec.model_validate(read_toml(name, BUILT_IN, "study"))
     except ValidationError as error:
-        raise UserError(f"study {name}: {faults(error)}") from error
+        raise UserError(f"study {name}: {rejected_keys(error)}") from error
     table: dict[str, Any] = {}
     if spec.recipe:
         beside = Path(name).parent / spec.recipe
@@ -73,10 +77,12 @@ def load_study(name: str, seeds: list[int] | None = None) -> Study:
     def variant(label: str, changes: Mapping[str, Any]) -> str:
         """Register the base recipe with these changes, and return its key. Equal recipes share one."""
         changed = resolve(Recipe, f"'{label}' of study {name}", table, spec.base, changes)
-        if shared := [key for key in base.differences(changed) if key == "seed" or key.startswith("data.")]:
-            raise UserError(f"study {name}: '{label}' changes {shared[0]}, but all runs must share their images")
-        if unused := [key for key in base.differences(changed) if key.startswith(("unrelated.", "polish.unrelated"))]:
-            raise UserError(f"study {name}: '{label}' changes {unused[0]}, but a study has no unrelated images")
+        if data_keys := [key for key in base.differences(changed) if key == "seed" or key.startswith("data.")]:
+            raise UserError(f"study {name}: '{label}' changes {data_keys[0]}, but all runs must share their images")
+        if unrelated_keys := [
+            key for key in base.differences(changed) if key.startswith(("unrelated.", "polish.unrelated"))
+        ]:
+            raise UserError(f"study {name}: '{label}' changes {unrelated_keys[0]}, but a study has no unrelated images")
         if label in variants:
             raise UserError(f"study {name}: the name '{label}' is used twice")
         known = next((key for key, other in variants.items() if other == changed), label)
@@ -90,13 +96,15 @@ def load_study(name: str, seeds: list[int] | None = None) -> Study:
         differing = variants[on].differences(variants[off])
         # The polish inherits these tables, so a change to one shows up twice.
         inherited = {f"polish.{key}" for key in differing if key.startswith(("augmentation.", "loss."))}
-        settings = [key for key in differing if key not in inherited - set(flatten(pair.on) | flatten(pair.off))]
+        named = flatten(pair.on) | flatten(pair.off)
+        settings = [key for key in differing if key in named or key not in inherited]
         if not settings or (len(settings) > 1 and not pair.together):
             changes = ", ".join(settings) or "nothing"
             raise UserError(f"study {name}: pair '{pair.name}' must change exactly one setting, and changes {changes}")
         pairs.append(Pair(pair.name, ", ".join(settings), on, off))
     for label, changes_of_run in spec.also.items():
         variant(label, changes_of_run)
+    # Each seed is checked as a recipe would check it.
     chosen = [
         resolve(Recipe, f"of study {name}", {}, {"seed": seed}).seed for seed in seeds or spec.seeds or [base.seed]
     ]

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from model.uncertainty import binned_error, mean_of, noise_floor, wilson
+from model.uncertainty import binned_error, mean_of, noise_floor, subjects_to_promise, wilson
 from training.calibration.held_out import reliability_bins
 from training.evaluation import intervals
-from training.evaluation.intervals import bootstrap, calibration_error, paired_difference
+from training.evaluation.intervals import bootstrap, calibration_error, paired_difference, weighted_noise_floor
 from training.evaluation.metrics import calibration_metrics, f1_and_mcc
 
 
@@ -95,3 +95,17 @@ def test_the_interval_of_balanced_accuracy_covers(sizes, recalls):
     generator = np.random.default_rng(0)
     found = [mean_of(list(map(wilson, generator.binomial(sizes, recalls), sizes))) for _ in range(1000)]
     assert 0.92 <= np.mean([estimate.low <= np.mean(recalls) <= estimate.high for estimate in found]) < 1
+
+
+def test_a_promise_takes_just_enough_subjects():
+    assert [subjects_to_promise(rate) for rate in (0.05, 0.03, 1 - 0.99)] == [19, 33, 99]
+
+
+def test_the_weighted_noise_floor_is_what_a_calibrated_model_shows_on_average():
+    generator = np.random.default_rng(0)
+    confidence = generator.uniform(0.4, 1, 440)
+    subjects = np.arange(440)
+    weights = np.repeat([1.0, 20.0], [400, 40])
+    draws = [calibration_error(confidence, generator.random(440) < confidence, subjects, weights) for _ in range(300)]
+    expected = np.mean([draw.value for draw in draws])
+    assert weighted_noise_floor(confidence, subjects, weights) == pytest.approx(expected, rel=0.1)

@@ -8,7 +8,7 @@ from model.bundle.storage import load_bundle, save_bundle
 from tests.cameras import COPIES, GREEN, RED, room, shoot
 from tests.running import Notes
 from training.evaluation.model_inputs import manifest_for
-from training.evaluation.seen_images import fit_to_calibrate, new_to, record_seen, with_calibrated
+from training.evaluation.seen_images import new_to, record_seen, usable_for_calibration, with_calibrated
 from training.recipe import DataSettings
 
 
@@ -50,7 +50,7 @@ def test_copies_of_training_photos_are_seen_and_new_photos_are_not(blot_model, t
     new = with_copies(photograph(tmp_path / "new", fixed_camera, 100), tmp_path / "old", kind)
     assert names(new_to(bundle, read(bundle, tmp_path / "new"), ["train"])) == new
     assert not new_to(bundle, read(bundle, tmp_path / "old"), ["train"]).rows
-    assert set(names(fit_to_calibrate(bundle, read(bundle, tmp_path / "new"), ["train"]))) <= set(new)
+    assert set(names(usable_for_calibration(bundle, read(bundle, tmp_path / "new"), ["train"]))) <= set(new)
 
 
 def test_a_model_with_hashes_alone_sees_mirrors_of_a_fixed_cameras_photos(blot_model, tmp_path):
@@ -65,5 +65,5 @@ def test_photos_that_calibrated_may_calibrate_again_but_not_score(blot_model, tm
     bundle = load_bundle(blot_model)
     manifest = read(bundle, photograph(tmp_path, True, 0))
     bundle = dataclasses.replace(bundle, seen=with_calibrated(bundle.seen, manifest.rows[:5]))
-    assert fit_to_calibrate(bundle, manifest, ["train"]).rows == manifest.rows
+    assert usable_for_calibration(bundle, manifest, ["train"]).rows == manifest.rows
     assert new_to(bundle, manifest, ["train"]).rows == manifest.rows[5:]
