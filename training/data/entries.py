@@ -17,7 +17,7 @@ from training.data.labels.subjects import named_subjects, splits_in_column
 from training.data.labels.table_files import MAX_CELL_LENGTH, SEVERAL
 from training.data.labels.tables import heading_key, require_sound
 from training.data.scan import Scan, scan_files, scan_source
-from training.data.sources import DOWNLOADS, Entry, File, list_files
+from training.data.sources import DOWNLOADS, NO_CLASS, Entry, File, list_files
 from training.progress import Progress
 from training.recipe import DataSettings, InspectionData
 
@@ -159,17 +159,17 @@ def _build_entries(
         elif split not in ("train", "val", "test"):
             entries.append(Entry(file, "train", "", fault=f"its split {quoted(split)} is not train, val or test"))
         else:
-            fault = "" if label else _placeholder_fault(image, place, reading)
+            fault = "" if label else _why_no_label(inputs, image, place, reading)
             entries.append(Entry(file, split, names.get(label, ""), subjects.get(image, ""), fault))
-    return entries + [Entry(file, "train", "") for file in scan.waiting]
+    return entries + [Entry(file, "train", "", fault=NO_CLASS) for file in scan.waiting]
 
 
-def _placeholder_fault(image: int, place: Place, reading: Reading) -> str:
-    """Explain why an image has no label, if its cell or its folder is a placeholder."""
+def _why_no_label(inputs: LabelInputs, image: int, place: Place, reading: Reading) -> str:
+    """Explain why an image has no label. Return "" for one that simply lies loose, in no class folder."""
     cells = [table.columns.get(reading.heading, {}).get(image, "") for table in reading.tables]
     if name := next(filter(is_placeholder, [*cells, place.label]), ""):
         return f"{quoted(name)} is taken to mean no label (if it is a class, add {setting('groups.NAME', [name])})"
-    return ""
+    return NO_CLASS if place.is_set_aside or any(map(inputs.means_no_label, [*cells, place.label])) else ""
 
 
 def _note_empty_folders(source: str, layout: FolderLayout, progress: Progress) -> None:

@@ -20,7 +20,7 @@ from training.data.decoding import Identity, identify, pixel_batches
 from training.data.grouping import group_images
 from training.data.labels.names import MODEL_CHOSEN
 from training.data.masks import masks_among
-from training.data.sources import Entry, File, MissingImage
+from training.data.sources import NO_CLASS, Entry, File, MissingImage
 from training.progress import Progress
 
 NAMED = 5  # how many of the files that are left out for one reason are named
@@ -81,7 +81,7 @@ class Reason(StrEnum):
 
 EXPLANATIONS = {
     Reason.UNREADABLE: "unreadable",
-    Reason.UNLABELLED: "without a class",
+    Reason.UNLABELLED: NO_CLASS,
     Reason.MASK: "a mask of a photo",
     Reason.UNKNOWN_CLASS: "of a class that the model does not know",
     Reason.TWO_LABELS: "the same image under two labels",
@@ -197,13 +197,14 @@ def build_manifest(
         known |= others
     images, left_out = _read_images(entries, known, preprocessing, progress)
     grouping, one_scene = group_images(images, near_copies, progress)
-    ids = zip(*(values.tolist() for values in grouping), strict=True)
     rows = []
-    for number, ((entry, identity), shared) in enumerate(zip(images, ids, strict=True)):
+    for number, (entry, identity) in enumerate(images):
+        copy, group, subject, scene = (int(values[number]) for values in grouping)
         layout = identity.perceptual[:BIT_BYTES]
         if not near_copies:
             identity = identity.with_exact_hashes()
-        rows.append(Row(number, entry.file, entry.split, entry.label, identity, *shared, layout, entry.subject))
+        file, split, label, named_subject, _ = entry
+        rows.append(Row(number, file, split, label, identity, copy, group, subject, scene, layout, named_subject))
     return Manifest(list(classes), tuple(rows), tuple(left_out), one_scene)
 
 
@@ -219,7 +220,7 @@ def _read_images(
         elif entry.label:
             left_out.append(LeftOut(entry.file, Reason.UNKNOWN_CLASS, f"the model has no class {quoted(entry.label)}"))
         else:
-            left_out.append(LeftOut(entry.file, Reason.UNLABELLED, entry.fault or EXPLANATIONS[Reason.UNLABELLED]))
+            left_out.append(LeftOut(entry.file, Reason.UNLABELLED, entry.fault or NO_CLASS))
     images = []
     identities = identify([entry.file for entry in wanted], preprocessing, progress)
     for entry, identity in zip(wanted, identities, strict=True):

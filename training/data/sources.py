@@ -21,6 +21,7 @@ from training.data.cache import cache_folder
 from training.data.labels.names import Parts, plain_split
 
 DOWNLOADS = ("cifar10", "cifar100")
+NO_CLASS = "without a class"
 REPEATED_SHARE = 0.9  # a folder is a repeat only if this share of its files have namesakes outside it
 COMPARED = 32  # how many of those are compared, byte for byte
 
@@ -74,7 +75,7 @@ class Entry(NamedTuple):
     split: str  # train, val, test or unrelated
     label: str  # empty where it has none
     subject: str = ""  # a name that it shares with the other images of one thing, if the source gives any
-    fault: str = ""  # why it has no label, where there is more to say
+    fault: str = ""  # why it has no label, unless it simply lies loose
 
 
 def list_files(source: str, also: tuple[str, ...] = ()) -> list[File]:

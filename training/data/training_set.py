@@ -76,10 +76,14 @@ def normal_class(classes: Sequence[str], data: InspectionData) -> str:
 
 
 def _with_loose_photos_as_normal(entries: list[Entry], data: InspectionData) -> list[Entry]:
-    """Label the training photos as good parts, if none of them has a class."""
-    labels = {entry.label for entry in entries if entry.split == "train"}
+    """Label the training photos as good parts, if none has a class. Those that were set aside stay unlabelled."""
+
+    def may_train(entry: Entry) -> bool:
+        return entry.split == "train" and not entry.fault
+
+    labels = {entry.label for entry in entries if may_train(entry)}
     if labels == {""}:
-        return [entry._replace(label=data.normal or "good") if entry.split == "train" else entry for entry in entries]
+        return [entry._replace(label=data.normal or "good") if may_train(entry) else entry for entry in entries]
     if "" in labels and len(labels) == 2 and data.normal is None:
         raise UserError(
             f"some photos are in the class {quoted(max(labels))} and some in none. If those of the class are the good "

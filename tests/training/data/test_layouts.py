@@ -241,6 +241,13 @@ def test_one_class_or_none_is_listed_for_inspection(tmp_path, paths, expected):
     assert ", ".join(f"{entry.split} {entry.label}" for entry in entries) == expected
 
 
+@pytest.mark.parametrize("aside", ["_unlabelled", "no_label", "masks"])
+def test_only_loose_training_photos_are_taken_for_good_parts(tmp_path, aside):
+    source = str(zipped(tmp_path / "parts.zip", ["train/1.png", "test/cut/2.png", f"{aside}/3.png"]))
+    entries, _ = list_classes(source, recipe_with("inspection"), Notes())
+    assert [entry.file.parts for entry in entries if entry.label == "good"] == [("train", "1.png")]
+
+
 def test_a_lone_class_may_hold_a_folder_for_each_subject(tmp_path):
     source = str(zipped(tmp_path / "parts.zip", ["set/good/part-1/1.png", "set/good/part-2/1.png"]))
     entries = list_entries(source, InspectionData(subject="folder"), Notes())

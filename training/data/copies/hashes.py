@@ -34,7 +34,7 @@ def perceptual_hashes(small: Image.Image) -> tuple[bytes, bytes] | None:
     poses = (np.stack([upright, upright.T])[:, None] * FLIPS).reshape(POSES, -1)
     hashes = np.empty((POSES, HASH_BYTES), np.uint8)
     hashes[:, :BIT_BYTES] = hash_bits(poses)
-    hashes[:, BIT_BYTES:] = small.reduce(SIDE).getpixel((0, 0))
+    hashes[:, BIT_BYTES:] = np.asarray(small.reduce(SIDE))[0, 0]
     return hashes[0].tobytes(), hashes[np.argsort(-(poses @ POSE_SCORE))].tobytes()
 
 
@@ -86,4 +86,4 @@ def layout_groups(hashes: Hashes) -> Numbers:
 def among(poses: Hashes, known: Hashes) -> NDArray[np.bool_]:
     """Say which pictures, each given in all its poses, are in a group with one of the `known` hashes."""
     groups = group_ids(np.concatenate([known, poses]))
-    return np.isin(groups[len(known) :], groups[: len(known)]).reshape(-1, POSES).any(1)
+    return np.asarray(np.isin(groups[len(known) :], groups[: len(known)]).reshape(-1, POSES).any(1))

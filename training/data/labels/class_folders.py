@@ -12,6 +12,7 @@ class Place(NamedTuple):
     split: str
     label: str = ""
     depth: int = 0  # of the class's folder
+    is_set_aside: bool = False  # it lies beside `train/`, in no split
 
 
 class FolderLayout(NamedTuple):
@@ -123,7 +124,7 @@ def _place_splits(top: _Level, splits: dict[str, str], classes: set[str]) -> dic
     members = defaultdict(list)
     for folder in top.folders:
         members[splits.get(top.name_in(folder), others)].append(folder)
-    places = dict.fromkeys(members["unlabelled"], Place("train"))
+    places = dict.fromkeys(members["unlabelled"], Place("train", is_set_aside=True))
     for split in ("train", "val", "test"):
         level = _Level(members[split], top.depth if split == others else top.depth + 1)
         while level.is_wrapper(classes):
