@@ -36,7 +36,10 @@ class ClassProbability(Record):
 class Prediction(Record):
     verdict: Verdict = Field(description="confident, uncertain, or unfamiliar where 'none of these' is likeliest.")
     prediction_set: list[str] = Field(description="The classes that cannot be ruled out, likeliest first. Never empty.")
-    none_of_these: float = Field(description="The probability of no class at all. With all classes it adds up to 1.")
+    none_of_these: float = Field(
+        description="The probability of no class at all. With all classes it adds up to 1. "
+        "For an inspection model it only says how unusual the part is."
+    )
     top: list[ClassProbability] = Field(description="The five likeliest classes, each a label and a probability.")
 
 

@@ -11,6 +11,7 @@ from howsure.engine import Photo
 from howsure.web.answer_card import answer_card, live_frame, tile
 from model.bundle.storage import load_bundle
 from model.errors import UserError
+from model.networks.inspection import InspectionNetwork, WorstPlaces
 from model.prediction import judge
 from model.scorer import Scores
 from tests.parts import part, part_folders
@@ -18,6 +19,7 @@ from tests.running import train_tiny
 from tests.stand_in import stand_in
 from training.calibration.out_of_sample import OutOfSample
 from training.inspection import train_memory
+from training.inspection.fitting import fit_and_cross_validate
 from training.inspection.memory import spherical_k_means
 from training.inspection.threshold import pass_mark
 from training.overrides import parse_overrides
@@ -98,6 +100,22 @@ def test_photos_of_one_part_never_score_one_another(tiny_backbone, tmp_path, sub
     bundle = train_tiny(data, tmp_path / "run", *settings, recipe="inspection")
     assert bundle.metadata.calibration.inspection.subjects == 20
     assert passed(answers(tmp_path / "run", None)) >= 16
+
+
+@pytest.mark.parametrize("classes", [1, 2])
+def test_cross_validated_scores_are_like_those_of_new_parts(good_model, classes):
+    """The patches are noise, and each subject has three equal photos, so any leak makes it look more familiar."""
+    extractor = load_bundle(good_model).network
+    network = InspectionNetwork(extractor.spec, classes, extractor.backbone)
+    noise = torch.randn(160, 16, extractor.spec.width, generator=torch.Generator().manual_seed(0))
+    trained, new = functional.normalize(noise, dim=2).split([60, 100])
+    subjects = torch.arange(180) % 60
+    labels = (subjects >= 50).long() * (classes - 1)
+    photos = list(trained[subjects])
+    held_out = fit_and_cross_validate(network, labels, subjects, photos[:160], photos[160:], 0).familiarity
+    fresh = WorstPlaces()(network.maps_of(new), torch.zeros(100, classes))
+    for some in held_out[:50], held_out[50:60], held_out[160:]:  # kept, of the second class if any, and streamed
+        assert abs(some.mean() - fresh.mean()) < 0.8
 
 
 def test_one_burst_gives_a_model_and_no_promise(tiny_backbone, tmp_path):
@@ -212,6 +230,12 @@ def test_the_onnx_file_gives_the_same_answers(howsure, model, request, tmp_path)
     ours = api.load(folder, device="cpu").predict_many(pictures)
     assert none == pytest.approx([answer.none_of_these for answer in ours], abs=0.01)
     assert [("confident", "uncertain", "unfamiliar")[k] for k in verdicts] == [answer.verdict for answer in ours]
+
+
+def test_a_space_card_claims_no_calibration(howsure, good_model, tmp_path):
+    assert howsure("deploy", "owner/parts", "--model", good_model, "--stage", tmp_path / "space")[0] == 0
+    card = (tmp_path / "space" / "README.md").read_text()
+    assert "inspects parts" in card and "calibrated" not in card
 
 
 @pytest.mark.filterwarnings("ignore:.*copying from a non-meta parameter")
