@@ -100,7 +100,12 @@ def measure(folder: Path, method: str) -> list[str]:
         started = time.perf_counter()
         inspect = METHODS[method](folder / "train" / NORMAL, Path(temp))
         training_seconds = time.perf_counter() - started
-    scores, faulty, seconds, false_alarms, caught, located = [], [], [], [], [], []
+    scores = []
+    faulty = []
+    seconds = []
+    false_alarms: list[bool] = []
+    caught: list[bool] = []
+    located = []
     for file in _files(folder / "test"):
         started = time.perf_counter()
         found = inspect(file)
