@@ -22,5 +22,5 @@ RUN pip install --no-cache-dir --no-deps --editable . && chmod -R a+rX /app
 USER 1000
 ENV HOME=/tmp PYTHONDONTWRITEBYTECODE=1 GRADIO_SERVER_NAME=0.0.0.0 GRADIO_SERVER_PORT=7860
 EXPOSE 7860
-HEALTHCHECK --interval=30s --timeout=5s --start-period=60s CMD ["python", "-m", "howsure.web.health"]
+HEALTHCHECK --interval=30s --timeout=5s --start-period=60s CMD ["python", "-m", "howsure.health"]
 CMD ["howsure", "serve"]

@@ -11,10 +11,19 @@ from howsure.reports.audit import FINDINGS_FILE, write_audit
 from howsure.reports.markup import REPORT_FILE
 from model.bundle.storage import Bundle
 from model.classifier import Classifier
-from model.text import listed, printable, quoted
-from training.data.audit import Audit, Finding
+from model.text import counted, listed, printable, quoted
+from training.data.audit import Audit, Finding, Kind
 from training.data.sources import source_name
 from training.training_summary import training_summary
+
+FINDING_NOUNS: dict[Kind, str] = {
+    "label": "doubtful label",
+    "outlier": "outlier",
+    "copy": "copied photo",
+    "unreadable": "unreadable file",
+    "unlabelled": "unlabelled photo",
+    "mask": "mask",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,8 +55,8 @@ class Audited:
         if self.failure:
             return f"The audit could not be written to {printable(str(self.folder))}: {self.failure}"
         kinds = Counter(finding.kind for finding in self.findings)
-        found = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items()) or "none"
-        text = f"Audit findings: {found}. Wrote {printable(str(self.folder / REPORT_FILE))}"
+        found = listed(counted(count, FINDING_NOUNS[kind]) for kind, count in kinds.items())
+        text = f"The audit found {found or 'nothing wrong'}. Wrote {printable(str(self.folder / REPORT_FILE))}"
         if self.audit.unchecked:
             names = printable(listed(map(quoted, self.audit.unchecked)))
             text = f"The audit could not check the labels of {names}: too few subjects. {text}"

@@ -26,7 +26,6 @@ MIN_DRIFT_SUBJECTS = 10  # in the batch, and among the held-out photos
 MAX_PHOTOS = 1000  # of a larger batch, an evenly spaced sample is enough
 QUANTILES = (np.arange(20) + 0.5) / 20
 CHANCE_MATCHES = 0.01  # the share of pairs of different subjects whose layouts are taken for one subject's
-ADVICE = "Label some of them in `howsure teach`, then run `howsure calibrate` or train again."
 
 
 class Observation(Record):
@@ -50,9 +49,9 @@ class Drift(Record):
     def __str__(self) -> str:
         if self.detected:
             return (
-                "These photos have drifted: as a batch they are less familiar than those that the model was measured "
-                f"on (AUROC {self.auroc:.2f}, where 0.5 is no difference), so its accuracy and probabilities may not "
-                f"hold. {ADVICE}"
+                "These photos have drifted, so the model's accuracy and probabilities may not hold. As a batch they "
+                f"are less familiar than the photos that it was measured on (AUROC {self.auroc:.2f}, where 0.5 is no "
+                "difference). Label some of them in Teach, then calibrate the model or train it again."
             )
         return (
             f"No drift was detected (AUROC {self.auroc:.2f}, where 0.5 is no difference). This test can miss a change."

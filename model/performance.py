@@ -170,11 +170,11 @@ def _error_limit(calibration: Calibration) -> Iterator[str]:
     if not (limit := calibration.max_error):
         return
     aim = f"at most {share(limit.wanted)} of confident answers are wrong"
-    threshold = f"An answer is confident from {share(calibration.confident_at)}."
+    threshold = f"A confident answer needs a probability of {share(calibration.confident_at)}."
     if calibration.confident_at == 1:
         threshold = "No answer is confident."
     if limit.supported:
-        yield f"With 90% confidence, {aim} on photos like these. {threshold}"
+        yield f"On photos like these, it is 90% certain that {aim}. {threshold}"
     elif limit.subjects_needed:
         needed = f"That would take about {limit.subjects_needed:,} subjects to measure on."
         yield f"There are too few subjects to promise that {aim}. {needed} {threshold}"

@@ -1,5 +1,6 @@
 """Progress on standard error: a bar with the time left, and a table row an epoch."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -46,7 +47,8 @@ class ConsoleProgress(Progress):
             if not live and time.monotonic() - logged > LOG_EVERY_SECONDS:  # a log file cannot show a bar
                 logged = time.monotonic()
                 state = bar.tasks[0]
-                self.note(f"{name}: {state.percentage:.0f}%, about {(state.time_remaining or 0) / 60:.0f} min left")
+                minutes = math.ceil((state.time_remaining or 0) / 60)
+                self.note(f"{name}: {state.percentage:.0f}% done" + (f", about {minutes} min left" if minutes else ""))
 
         with bar:
             yield advance

@@ -3,7 +3,7 @@
 import numpy as np
 
 from model.bundle.schema import Metadata
-from model.networks.test_time_augmentation import VIEW_NAMES
+from model.networks.test_time_augmentation import VIEWS_NOTE
 from model.performance import SUBJECT, Measure, cautions, measures
 from model.text import counted, listed, printable, quoted, share
 from training.data.audit import Audit
@@ -19,13 +19,13 @@ def training_summary(metadata: Metadata, audit: Audit | None = None) -> list[str
     lines += cautions(metadata)
     if audit:
         lines.append(f"Next step: {next_step(metadata, audit)}")
-    lines += ["", *_table(measures(metadata), VIEW_NAMES[metadata.preprocessing.views])]
+    lines += ["", *_table(measures(metadata), VIEWS_NOTE[metadata.preprocessing.views])]
     return [printable(line) for line in lines]
 
 
-def _table(results: list[Measure], views: str) -> list[str]:
+def _table(results: list[Measure], views_note: str) -> list[str]:
     """Lay the results out in columns."""
-    rows = [("", "Result", "95% interval", f"Measured on, with {views}")]
+    rows = [("", "Result", "95% interval", f"Measured on{views_note}")]
     for name, estimate, basis, _ in results:
         cells = (share(estimate.value), estimate.interval()) if estimate else ("not measured", "")
         rows.append((printable(name), *cells, basis))

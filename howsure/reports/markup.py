@@ -10,7 +10,7 @@ from PIL import Image
 from howsure.reports import charts
 from model import performance
 from model.errors import UserError
-from model.networks.test_time_augmentation import VIEW_NAMES
+from model.networks.test_time_augmentation import VIEWS_NOTE
 from model.text import counted, listed, percent, printable, quoted, share
 from model.uncertainty import binned_error, noise_floor
 
@@ -36,7 +36,7 @@ def environment(*folders: Path) -> jinja2.Environment:
         "quoted_name": quoted,
         "ece": binned_error,
         "noise_floor": noise_floor,
-        "views": VIEW_NAMES.get,
+        "views_note": VIEWS_NOTE.get,
     }
     templates.globals |= {"charts": charts, "performance": performance}
     return templates

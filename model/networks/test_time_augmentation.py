@@ -13,7 +13,8 @@ class View(NamedTuple):
 
 
 VIEWS = tuple(View(shift, mirrored) for shift in (0, -1, 1) for mirrored in (False, True))
-VIEW_NAMES = {1: "one view", 2: "two views (mirrored)", 6: "six views (three shifts, each mirrored)"}
+# What follows a result, to say how it was measured. One view is the usual case, and needs no mention.
+VIEWS_NOTE = {1: "", 2: ", with two views (mirrored)", 6: ", with six views (three shifts, each mirrored)"}
 
 
 def as_images(pixels: Tensor) -> Tensor:

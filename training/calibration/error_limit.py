@@ -37,7 +37,7 @@ def with_error_limit(calibration: Calibration, sample: OutOfSample, max_error: f
         return lenient.model_copy(update={"confident_at": threshold, "max_error": limit})
 
     if calibration.is_calibrated and len(thresholds):
-        needed = bisect.bisect(range(MOST_SUBJECTS), False, key=lambda subjects: keeps_limit(subjects).any())
+        needed = bisect.bisect(range(MOST_SUBJECTS), False, key=lambda subjects: bool(keeps_limit(subjects).any()))
     else:  # there is no record to scale up, so this is the number that it takes if every answer is right
         needed = int(np.ceil(np.log1p(-BOUND_CONFIDENCE) / np.log1p(-max_error)))
     limit = ErrorLimit(wanted=max_error, supported=False, subjects_needed=needed if needed < MOST_SUBJECTS else None)

@@ -42,7 +42,7 @@ def train_memory(
     started = time.perf_counter()
     extractor, recipe = cut_backbone_for(recipe, progress)
     hardware = Process(process.device).describe(serving_dtype(extractor, process.device))
-    progress.note(f"{counted(len(manifest.of('train')), 'image')} on the backbone {recipe.backbone}; {hardware}")
+    progress.note(f"Training on {counted(len(manifest.of('train')), 'image')} with {recipe.backbone} ({hardware})")
     runner = Runner(extractor, 1, process.device)
 
     def patches(rows: Sequence[Row]) -> Iterator[Tensor]:

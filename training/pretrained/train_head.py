@@ -34,7 +34,7 @@ def train_head(manifest: Manifest, recipe: PretrainedRecipe, process: Process, p
     process.agree((recipe, _fingerprint(rows, recipe.seed)), "recipe and images")
     extractor, recipe = backbone_for(recipe, progress)
     hardware = process.describe(serving_dtype(extractor, process.device))
-    progress.note(f"{counted(len(rows), 'image')} on the backbone {recipe.backbone}; {hardware}")
+    progress.note(f"Training on {counted(len(rows), 'image')} with {recipe.backbone} ({hardware})")
     embeddings = embed_rows(rows, extractor, recipe.preprocessing, process, progress)
     if not process.is_main:
         return None

@@ -1,4 +1,4 @@
-"""A container's health check: `python -m howsure.web.health` fails unless the server beside it answers."""
+"""A container's health check: `python -m howsure.health` fails unless the server beside it answers."""
 
 from http.client import HTTPConnection
 
