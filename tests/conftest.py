@@ -2,14 +2,17 @@ import os
 import sys
 from pathlib import Path
 
+import huggingface_hub
 import pytest
 import torch
+from huggingface_hub.errors import LocalEntryNotFoundError
 from hypothesis import settings
 
 from howsure.cli import main
 from model.classifier import Classifier
 from tests.pictures import class_folders
 from tests.running import serving, train_tiny
+from training.recipe import load_recipe
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -34,6 +37,14 @@ def real_data():
     if not folder:
         pytest.skip("no real images: HOWSURE_TEST_DATA is not set (see docs/development.md)")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def real_backbone():
+    try:
+        huggingface_hub.hf_hub_download(f"timm/{load_recipe('pretrained').backbone}", "model.safetensors")
+    except LocalEntryNotFoundError as error:
+        pytest.skip(f"the Hub cannot be reached: {error}")
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,7 @@
 import shutil
 
-import huggingface_hub
 import pytest
 import torch
-from huggingface_hub.errors import LocalEntryNotFoundError
 from PIL import Image, ImageDraw
 
 from benchmarks.faithfulness import faithfulness, sample_pixels
@@ -152,11 +150,7 @@ def test_a_failed_download_names_the_recipe_that_needs_none(monkeypatch):
         load_backbone("resnet18.a1_in1", 224)
 
 
-def test_the_real_backbone_on_real_flowers(real_data, tmp_path):
-    try:
-        huggingface_hub.hf_hub_download(f"timm/{load_recipe('pretrained').backbone}", "model.safetensors")
-    except LocalEntryNotFoundError as error:
-        pytest.skip(f"the Hub cannot be reached: {error}")
+def test_the_real_backbone_on_real_flowers(real_data, real_backbone, tmp_path):
     flowers = real_data / "few" / "flowers"
     for folder in (flowers / "test").iterdir():
         shutil.copytree(folder, tmp_path / "new" / folder.name, ignore=lambda _, names: sorted(names)[20:])
