@@ -12,11 +12,11 @@ from pathlib import Path
 import torch
 
 import howsure
+from model.bundle.schema import Metadata
 from model.bundle.storage import Bundle, load_bundle
 from model.drift import measure_drift
-from model.prediction import Verdict
-from training.evaluation.evaluate import evaluate
-from training.evaluation.summary import Summary
+from model.prediction import judge
+from training.evaluation.evaluate import Evaluation, evaluate
 from training.progress import Progress
 
 MAX_ERROR = 0.1
@@ -35,17 +35,21 @@ COLUMNS = [
 ]
 
 
-def confident_cells(bundle: Bundle, test: Path) -> list[str]:
-    """Give the share of test answers that are confident, and the share of those that are wrong."""
-    summary = evaluate(bundle, "", str(test), torch.device("cpu"), Progress()).summary
-    wrong = summary.confident_wrong if isinstance(summary, Summary) else None
-    return [f"{summary.verdicts[Verdict.CONFIDENT].share:.1%}", f"{wrong.value:.1%}" if wrong else ""]
+def score(bundle: Bundle, photos: Path) -> Evaluation:
+    return evaluate(bundle, "", str(photos), torch.device("cpu"), Progress())
 
 
-def drift_cells(bundle: Bundle, test: Path) -> list[str]:
+def confident_cells(evaluation: Evaluation, metadata: Metadata) -> list[str]:
+    """Give the share of answers that this calibration makes confident, and the share of those that are wrong."""
+    judgement = judge(evaluation.scored.scores, metadata.calibration)
+    labels = torch.tensor([metadata.classes.index(row.label) for row in evaluation.scored.rows])
+    confident = judgement.is_confident
+    wrong = (judgement.closed.argmax(1) != labels)[confident]
+    return [f"{confident.float().mean():.1%}", f"{wrong.float().mean():.1%}" if len(wrong) else ""]
+
+
+def drift_cells(evaluation: Evaluation, metadata: Metadata) -> list[str]:
     """Test for drift in all the test photos, in random batches of them, and in each class alone."""
-    metadata = bundle.metadata
-    evaluation = evaluate(bundle, "", str(test), torch.device("cpu"), Progress())
     photos = evaluation.scored.observations(metadata.classes, metadata.calibration)
     draw = random.Random(0)
     batches = [draw.sample(photos, min(BATCH_SIZE, len(photos))) for _ in range(BATCHES)]
@@ -68,10 +72,12 @@ def main(folders: list[Path]) -> None:
                 howsure.train(folder / "train", Path(temp, "usual"))
                 howsure.train(folder / "train", Path(temp, "limited"), settings={"answers.max_error": MAX_ERROR})
                 usual, limited = load_bundle(Path(temp, "usual")), load_bundle(Path(temp, "limited"))
-            cells = confident_cells(usual, folder / "test") + confident_cells(limited, folder / "test")
-            cells += drift_cells(usual, folder / "test")
+            evaluation = score(usual, folder / "test")  # both models have the same network, so it scores for both
+            cells = confident_cells(evaluation, usual.metadata) + confident_cells(evaluation, limited.metadata)
+            cells += drift_cells(evaluation, usual.metadata)
         else:
-            cells = ["", "", "", "", *drift_cells(load_bundle(), folder)]
+            shipped = load_bundle()
+            cells = ["", "", "", "", *drift_cells(score(shipped, folder), shipped.metadata)]
         print(f"| {folder.name} | {' | '.join(cells)} |", flush=True)
 
 
