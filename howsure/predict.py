@@ -81,7 +81,7 @@ def print_answers(
                 print(printable(f"{file.path}: not copied: {error.strerror}"), file=sys.stderr)
             yield answer
 
-    for line in FORMATTERS[output_format](answers(), classifier.metadata.classes, top):
+    for line in FORMATTERS[output_format](answers(), classifier.metadata, top):
         print(line, flush=True)
     drift = measure_drift(watch.sample, classifier.metadata)
     if drift and drift.detected:

@@ -56,7 +56,8 @@ class Audited:
             return f"The audit could not be written to {printable(str(self.folder))}: {self.failure}"
         kinds = Counter(finding.kind for finding in self.findings)
         found = listed(counted(count, FINDING_NOUNS[kind]) for kind, count in kinds.items())
-        text = f"The audit found {found or 'nothing wrong'}. Wrote {printable(str(self.folder / REPORT_FILE))}"
+        report = printable(str(self.folder / REPORT_FILE))
+        text = f"The audit of the photos and their labels found {found or 'no problem'}. Wrote {report}"
         if self.audit.unchecked:
             names = printable(listed(map(quoted, self.audit.unchecked)))
             text = f"The audit could not check the labels of {names}: too few subjects. {text}"

@@ -136,6 +136,8 @@ class Classifier:
         evidence = class_activation_map(self.scorer.network, maps, contrast)
         if mark := self.metadata.calibration.inspection:
             evidence += mark.threshold  # OOD scores fall as the anomaly map rises
+            if judgement.passes(mark.normal)[0]:
+                evidence = evidence.clip(max=0)  # even a good part has a stray place or two past the threshold
         return Examination(
             prediction=predictions(judgement, self.metadata, top)[0],
             ranking=ranking,

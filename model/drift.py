@@ -51,7 +51,8 @@ class Drift(Record):
             return (
                 "These photos have drifted, so the model's accuracy and probabilities may not hold. As a batch they "
                 f"are less familiar than the photos that it was measured on (AUROC {self.auroc:.2f}, where 0.5 is no "
-                "difference). Label some of them in Teach, then calibrate the model or train it again."
+                "difference and 1 the most). Measure the model on some that you label, by hand or in Teach. "
+                "If it is still accurate enough, calibrate it on them, and otherwise train it again."
             )
         return (
             f"No drift was detected (AUROC {self.auroc:.2f}, where 0.5 is no difference). This test can miss a change."

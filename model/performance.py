@@ -143,7 +143,7 @@ def cautions(metadata: Metadata) -> Iterator[str]:
     if is_guessing(metadata.held_out):
         yield "As far as these photos show, the model is no better than guessing."
     if metadata.one_scene:
-        yield "All classes were photographed in one scene, so the accuracy holds only for that camera and scene."
+        yield "The photos all share one background, as from a fixed camera. The results hold for that camera alone."
     yield from _test_against_held_out(metadata)
     yield from _error_limit(metadata.calibration)
     yield from _class_coverages(metadata)
@@ -170,13 +170,13 @@ def _error_limit(calibration: Calibration) -> Iterator[str]:
     if not (limit := calibration.max_error):
         return
     aim = f"at most {share(limit.wanted)} of confident answers are wrong"
-    threshold = f"A confident answer needs a probability of {share(calibration.confident_at)}."
+    threshold = f"A confident answer needs a probability of at least {share(calibration.confident_at)}."
     if calibration.confident_at == 1:
         threshold = "No answer is confident."
     if limit.supported:
-        yield f"On photos like these, it is 90% certain that {aim}. {threshold}"
+        yield f"On photos like these, {aim}. That promise has a 90% chance of holding. {threshold}"
     elif limit.subjects_needed:
-        needed = f"That would take about {limit.subjects_needed:,} subjects to measure on."
+        needed = f"If the model stayed as accurate, it would take about {limit.subjects_needed:,} subjects in all."
         yield f"There are too few subjects to promise that {aim}. {needed} {threshold}"
     else:
         yield f"Even the surest answers are wrong too often to promise that {aim}. {threshold}"

@@ -15,7 +15,8 @@ def training_summary(metadata: Metadata, audit: Audit | None = None) -> list[str
     """Write the lines of the summary. `audit` is that of the run that made the model, if it has just been trained."""
     lines = [SUBJECT]
     if audit:
-        lines = [f"Found {counted(sum(audit.sizes), 'photo')} of {counted(audit.subject_count, 'subject')}. {SUBJECT}"]
+        subjects = counted(audit.subject_count, "subject")
+        lines = [f"The {counted(sum(audit.sizes), 'photo')} seem to show {subjects}. {SUBJECT}"]
     lines += cautions(metadata)
     if audit:
         lines.append(f"Next step: {next_step(metadata, audit)}")

@@ -1,11 +1,12 @@
 """One answer as the page shows it, in full, as a tile of the gallery, or for a live frame."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from PIL import Image
 
 from howsure.engine import Photo
+from howsure.formats import part_outcome
 from howsure.maps import photo_with_map, two_colour_map
 from howsure.reports.markup import data_url, thumbnail_url
 from howsure.web.rendering import render
@@ -24,29 +25,6 @@ class Ranked(NamedTuple):
     label: str
     probability: float
     raw: float | None = None
-
-
-class Outcome(NamedTuple):
-    """An inspection model's answer in words."""
-
-    tone: Literal["pass", "fail"]
-    reason: str
-
-    @property
-    def heading(self) -> str:
-        return f"{self.tone.capitalize()}: {self.reason}"
-
-
-def part_outcome(prediction: Prediction, metadata: Metadata) -> Outcome:
-    """Say whether a part passes, and why."""
-    assert metadata.calibration.inspection
-    top = prediction.top[0].label
-    is_normal = top == metadata.classes[metadata.calibration.inspection.normal]
-    if prediction.verdict == Verdict.CONFIDENT:
-        return Outcome("pass" if is_normal else "fail", top)
-    if prediction.verdict == Verdict.UNFAMILIAR:
-        return Outcome("fail", "unknown flaw" if len(metadata.classes) > 1 else "looks flawed")
-    return Outcome("fail", "borderline" if is_normal else f"perhaps {top}")
 
 
 def answer_card(photo: Photo, examination: Examination, metadata: Metadata) -> str:

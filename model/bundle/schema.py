@@ -66,7 +66,7 @@ class PassMark(Record):
     def promise(self) -> str:
         """Say what share of good parts will fail, and how many more subjects would help if they are too few."""
         if not self.subjects_lacking:
-            return f"On average at most {share(self.wanted)} of good parts will fail, in photos like these."
+            return f"Expect about {share(self.wanted)} of good parts to fail, or fewer, in photos like these."
         instead = "Nothing can be promised, and new good parts may all fail."
         if self.promised < 1:
             instead = f"What can be promised is at most {share(self.promised)}."

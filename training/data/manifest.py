@@ -193,7 +193,8 @@ def build_manifest(
     """
     known = set(classes)
     if untaught_faults and (others := {entry.label for entry in entries} - known - {""}):
-        progress.note(f"Measured as faults that the model was not taught: {listed(map(quoted, sorted(others)))}")
+        names = listed(map(quoted, sorted(others)))
+        progress.note(f"These classes have no training photos, so they only test whether faults are caught: {names}")
         known |= others
     images, left_out = _read_images(entries, known, preprocessing, progress)
     grouping, one_scene = group_images(images, near_copies, progress)

@@ -57,7 +57,7 @@ def list_classes(source: str, recipe: AnyRecipe, progress: Progress) -> tuple[li
         raise UserError(f"{source} has {found} to train on, and needs two classes or more; {EXPECTED}. {OFFER}")
     sizes = listed((f"{quoted(name)} ({counts[name]:,})" for name in classes), limit=LISTED_CLASSES)
     others = Counter(entry.split for entry in entries if entry.label and entry.split != "train")
-    besides = "".join(f"; {count:,} in {split}" for split, count in others.items())
+    besides = "".join(f". The {split} split has {counted(count, 'more image')}" for split, count in others.items())
     progress.note(f"Found {len(classes)} {'class' if len(classes) == 1 else 'classes'}: {sizes}{besides}")
     return entries, classes
 

@@ -12,6 +12,7 @@ from model.bundle.storage import Bundle
 from model.classifier import Classifier
 from model.drift import measure_drift
 from model.errors import UserError
+from model.text import counted
 from training.data.entries import Entry
 from training.data.manifest import EXPLANATIONS, Manifest, Row
 from training.data.sources import source_name
@@ -68,7 +69,7 @@ def evaluate(
     kept = new_to(bundle, found, splits)
     unrelated_rows = kept.of("unrelated")
     if unrelated and not unrelated_rows:
-        raise UserError(f"{unrelated} has no readable image that is new to the model")
+        raise UserError(f"{unrelated} has no image that is new to the model")
     fields: dict[str, Any] = {}
     if kept.of(*splits):
         if data.finds_look_alikes:
@@ -120,11 +121,11 @@ def _evaluate_unlabelled(
 ) -> Evaluation:
     """Summarise the model's answers to photos that have no labels, and test them for drift."""
     metadata = bundle.metadata
-    progress.note(f"No folder or table in {source} names a class of the model, so its photos are taken as unlabelled")
+    progress.note("The photos are taken as unlabelled, because no folder or table names one of the model's classes")
     manifest = new_to(bundle, manifest_without_labels(metadata, entries, progress), ["test"])
     _note_left_out(manifest, progress)
     if not manifest.rows:
-        raise UserError(f"{source} has no readable image that is new to the model")
+        raise UserError(f"{source} has no image that is new to the model")
     scored = score_with(bundle, manifest.rows, device, progress)
     fields = _about(bundle, name, source, "photos with no labels", manifest) | answer_metrics(metadata, scored.scores)
     drift = measure_drift(scored.observations(metadata.classes, metadata.calibration), metadata)
@@ -149,7 +150,7 @@ def _note_left_out(manifest: Manifest, progress: Progress) -> None:
     for note in manifest.notes():
         progress.note(note)
     for reason, count in manifest.counts().items():
-        progress.note(f"Left out in all: {EXPLANATIONS[reason]} ({count:,})")
+        progress.note(f"Left out {counted(count, 'image')}: {EXPLANATIONS[reason]}")
 
 
 def write_summary(summary: BatchSummary, folder: Path) -> None:

@@ -173,7 +173,7 @@ class InspectionSummary(LabelledSummary):
     per_class: list[PassRate]
 
     def __str__(self) -> str:
-        lines = [f"Measured on {counted(self.images, 'image')}: {self.scored}."]
+        lines = [f"Measured on {self.scored}: {counted(self.images, 'image')}. Brackets give 95% intervals."]
         for name, estimate, basis, _ in inspection_measures(self.inspection, "", ""):
             lines.append(f"{name}: {estimate.as_share()}, from {basis}." if estimate else f"{name}: not measured.")
         return "\n".join([*lines, *self._closing_lines()])
@@ -214,16 +214,15 @@ class Summary(LabelledSummary):
             basis += f" of {counted(self.subjects, 'subject')} (different things or scenes)"
         accuracy = f"Accuracy {self.top1.as_share(2)}"
         if self.is_uneven:
-            accuracy = f"Balanced accuracy {self.balanced.as_share(2)}, and plain accuracy {self.top1.as_share(2)},"
-        lines = [f"{accuracy} on {basis}: {self.scored}."]
+            accuracy = f"Balanced accuracy {self.balanced.as_share(2)}, and plain accuracy {self.top1.as_share(2)}"
+        lines = [f"Measured on {self.scored}: {basis}. Brackets give 95% intervals.", f"{accuracy}."]
         if whole := self.whole_split:
             lines.append(f"On the whole split of {whole.images:,}, copies included, it is {whole.top1.as_share(2)}.")
         confident = f"{share(self.verdicts[Verdict.CONFIDENT].share)} of the answers are confident"
         wrong = self.confident_wrong
         lines.append(f"{confident}, and {wrong.as_share()} of those are wrong." if wrong else f"{confident}.")
         lines.append(
-            f"The calibration error (ECE) is {self.calibrated.ece.value:.4f} among the classes, and "
-            f'{self.open.ece.value:.4f} with "none of these". '
-            f"Chance alone gives {self.calibrated.ece_noise_floor:.4f}."
+            f"On average the probabilities are off by {self.calibrated.ece.value:.3f} (the ECE among the classes), "
+            f"where a perfect model would show {self.calibrated.ece_noise_floor:.3f} by chance."
         )
         return "\n".join([*lines, *self._closing_lines()])

@@ -15,7 +15,7 @@ from model.freezing import serving_dtype
 from model.networks.backbone import Backbone
 from model.networks.inspection import InspectionNetwork, InspectionSpec, WorstPlaces
 from model.scorer import Runner, Scores
-from model.text import counted, quoted
+from model.text import quoted
 from training.data.manifest import Manifest, Row, by, labels_of, pixels_of, subjects_of
 from training.data.training_set import normal_class
 from training.distributed import Process
@@ -42,7 +42,7 @@ def train_memory(
     started = time.perf_counter()
     extractor, recipe = cut_backbone_for(recipe, progress)
     hardware = Process(process.device).describe(serving_dtype(extractor, process.device))
-    progress.note(f"Training on {counted(len(manifest.of('train')), 'image')} with {recipe.backbone} ({hardware})")
+    progress.note(f"The pretrained network is named {recipe.backbone}, and the hardware is: {hardware}")
     runner = Runner(extractor, 1, process.device)
 
     def patches(rows: Sequence[Row]) -> Iterator[Tensor]:

@@ -12,7 +12,6 @@ from model.freezing import serving_dtype
 from model.networks.backbone import BackboneSpec
 from model.networks.pretrained import PretrainedNetwork
 from model.scorer import Scores
-from model.text import counted
 from model.uncertainty import Estimate
 from training.calibration.out_of_sample import measurable, share_of
 from training.data.manifest import Manifest, Row, by, counted_once, labels_of, subjects_of
@@ -34,7 +33,7 @@ def train_head(manifest: Manifest, recipe: PretrainedRecipe, process: Process, p
     process.agree((recipe, _fingerprint(rows, recipe.seed)), "recipe and images")
     extractor, recipe = backbone_for(recipe, progress)
     hardware = process.describe(serving_dtype(extractor, process.device))
-    progress.note(f"Training on {counted(len(rows), 'image')} with {recipe.backbone} ({hardware})")
+    progress.note(f"The pretrained network is named {recipe.backbone}, and the hardware is: {hardware}")
     embeddings = embed_rows(rows, extractor, recipe.preprocessing, process, progress)
     if not process.is_main:
         return None

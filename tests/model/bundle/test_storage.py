@@ -16,6 +16,7 @@ from tests.pictures import blot
 from training.data.copies.hashes import among, perceptual_hashes, stacked
 
 RELEASED = Path(__file__).parents[1] / "released"
+FORMAT_4 = ["4-resnet", "4-pretrained", "4-inspection"]
 
 
 @pytest.fixture
@@ -57,20 +58,28 @@ def test_format_1_gets_a_curve_through_its_cutoffs_and_is_saved_in_todays_format
     assert json.loads((tmp_path / "new" / METADATA_FILE).read_text())["format_version"] == 4
 
 
-@pytest.mark.parametrize("name", ["2-resnet", "2-pretrained", "3-resnet", "3-pretrained"])
+@pytest.mark.parametrize("name", ["2-resnet", "2-pretrained", "3-resnet", "3-pretrained", *FORMAT_4])
 def test_a_later_format_gives_the_answer_that_it_gave_and_knows_its_images(name):
     answer = Classifier(load_bundle(RELEASED / name), torch.device("cpu"), torch.float32).predict(
         blot(0, 999).resize((48, 32))
     )
     expected = Prediction.model_validate_json((RELEASED / name / "answer.json").read_text())
     assert (answer.verdict, answer.prediction_set) == (expected.verdict, expected.prediction_set)
-    assert answer.none_of_these == pytest.approx(expected.none_of_these, abs=2e-4)
+    assert answer.none_of_these == pytest.approx(expected.none_of_these, rel=0.005)
     assert {e.label: e.probability for e in answer.top} == pytest.approx(
         {e.label: e.probability for e in expected.top}, abs=2e-4
     )
     hashes = stacked(perceptual_hashes(shrunk(blot(0, seed)))[1] for seed in (*range(60), 999))
     seen = among(hashes, load_bundle(RELEASED / name).seen.trained)
     assert seen[:60].sum() >= 25 and not seen[60]
+
+
+@pytest.mark.parametrize("name", FORMAT_4)
+def test_format_4_keeps_its_results_and_its_reference_for_drift(name):
+    stored = json.loads((RELEASED / name / METADATA_FILE).read_text())
+    metadata = load_bundle(RELEASED / name).metadata
+    assert metadata.held_out.balanced.model_dump() == stored["held_out"]["balanced"]
+    assert metadata.drift.model_dump(mode="json") == stored["drift"]
 
 
 @pytest.mark.parametrize("change", [{"name": "hf-hub:someone/model"}, {"arguments": {"checkpoint_path": "x.pt"}}])

@@ -179,6 +179,19 @@ def test_calibrating_on_good_parts_moves_the_threshold(model, request, tmp_path)
     assert "25.0% of good parts" in repr(tuned)
 
 
+def test_no_place_of_a_part_that_passes_is_marked(good_model):
+    classifier = api.load(good_model)
+    explanations = [classifier.explain(part(seed)) for seed in range(9000, 9040)]
+    peaks = [values.max() for prediction, values in explanations if prediction.verdict == "confident"]
+    assert len(peaks) >= 30 and max(peaks) <= 0
+
+
+def test_the_terminal_says_pass_or_fail(howsure, good_model, tmp_path):
+    photos = part_folders(tmp_path, {"good": 1, "blue": 1}, 9001)
+    _, faulty, good = howsure("predict", photos, "--model", good_model)[1].splitlines()
+    assert faulty.split()[:2] == ["unfamiliar", "Fail:"] and good.split()[:2] == ["confident", "Pass:"]
+
+
 def test_the_map_peaks_on_the_flaw_and_a_good_part_is_drawn_clean(howsure, good_model, tmp_path):
     classifier = api.load(good_model)
     prediction, values = classifier.explain(part(9001, "rust"))
