@@ -60,14 +60,14 @@ TIME_A_LABEL = """async () => {
     const accuracy = () => document.querySelector("#standing .accuracy");
     const state = () => accuracy().ariaBusy + accuracy().textContent;
     await new Promise((resolve) => setTimeout(resolve, 300)); // the page ignores a quicker answer
-    const before = photo(), told = state(), started = performance.now();
+    const before = photo(), earlier = state(), started = performance.now();
     const when = async (done) => {
         while (!done()) await new Promise((resolve) => setTimeout(resolve, 2));
         return performance.now() - started;
     };
     document.querySelector("#teach [aria-keyshortcuts=Enter], #teach [aria-keyshortcuts='1']").click();
     const shown = await when(() => photo() !== before && photo().complete);
-    await when(() => state() !== told);
+    await when(() => state() !== earlier);
     return [shown, await when(() => accuracy().ariaBusy === "false")];
 }"""
 
@@ -243,8 +243,8 @@ def labelling() -> Iterator[Row]:
         with _teaching(Path(temp, "photos")) as (page, _, _):
             page.wait_for_selector("#standing .activity:text('Up to date')")
             times = [page.evaluate(TIME_A_LABEL) for _ in range(LABELS)]
-    shown, told = map(statistics.median, zip(*times, strict=True))
-    yield Row("With 500 photos, from a label to the next photo", shown, "To the new accuracy", told, "ms")
+    shown, to_accuracy = map(statistics.median, zip(*times, strict=True))
+    yield Row("With 500 photos, from a label to the next photo", shown, "To the new accuracy", to_accuracy, "ms")
 
 
 def large_folder() -> Iterator[Row]:
@@ -266,7 +266,7 @@ def large_folder() -> Iterator[Row]:
         with _teaching(folder) as (page, app, started):
             usable = time.perf_counter() - started
             page.wait_for_selector("#standing .range")
-            told = time.perf_counter() - started
+            to_accuracy = time.perf_counter() - started
             page.wait_for_selector("#standing .activity:text('Up to date')")
             idle = statistics.median(answer_ms() for _ in range(7))
             shown, refitted = page.evaluate(TIME_A_LABEL)
@@ -274,7 +274,7 @@ def large_folder() -> Iterator[Row]:
             page.wait_for_selector("#standing .activity:text('Looking at photos')")
             busy = statistics.median(answer_ms() for _ in range(7))
     sizes = f"With {LABELLED:,} photos and {WAITING:,} waiting"
-    yield Row(f"{sizes}, from the command to a photo to label", usable, "To the first accuracy", told, "s")
+    yield Row(f"{sizes}, from the command to a photo to label", usable, "To the first accuracy", to_accuracy, "s")
     yield Row(f"{sizes}, from a label to the next photo", shown, "To the new accuracy", refitted, "ms")
     yield Row(f"{sizes}, an answer while new ones are embedded", busy, "While none are", idle, "ms")
 

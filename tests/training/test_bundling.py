@@ -31,16 +31,19 @@ def head(tiny_backbone, tmp_path):
     return trained
 
 
-def test_bursts_with_meaningless_labels_are_told_as_guessing(head, tmp_path):
+def test_bursts_with_meaningless_labels_are_reported_as_guessing(head, tmp_path):
     said = str(head(bursts(tmp_path / "data", {"a": 10, "b": 10, "c": 10}, 6, kinds=0)))
-    told = json.loads((tmp_path / "out" / "bundle.json").read_text())["held_out"]["top1"]
-    assert told["low"] < 1 / 3 < told["high"] < 0.7 and "no better than guessing" in said
-    assert float(re.search(r"(?s)180 photos of \d\d subjects.*Accuracy on known subjects +([\d.]+)%", said)[1]) > 80
+    reported = json.loads((tmp_path / "out" / "bundle.json").read_text())["held_out"]["top1"]
+    assert reported["low"] < 1 / 3 < reported["high"] < 0.7 and "no better than guessing" in said
+    assert (
+        float(re.search(r"(?s)180 photos seem to show \d\d subjects.*Accuracy on known subjects +([\d.]+)%", said)[1])
+        > 80
+    )
 
 
 def test_a_good_model_is_not_called_a_guess(head, blots):
     said = str(head(blots))
-    assert "160 photos of" in said and "guessing" not in said and "known subjects" not in said
+    assert "160 photos seem to show" in said and "guessing" not in said and "known subjects" not in said
 
 
 @pytest.mark.parametrize("frames", [1, 9])

@@ -46,8 +46,8 @@ def test_train_ends_with_an_interval_a_report_and_the_classes_that_are_too_small
     data = class_folders(tmp_path / "data", {"common": 60, "rare": 6})
     status, output, errors = howsure("train", "quick", "--data", data, "--out", tmp_path / "run", *TINY_OPTIONS)
     assert (status, "Found 2 classes: 'common' (60) and 'rare' (6)" in errors) == (0, True)
-    assert re.search(r"top-1 [\d.]+% \([\d.]+% to [\d.]+%\) on \d+ held-out", output)
-    assert str(tmp_path / "run-audit" / "report.html") in output and "Too small to trust: rare (6)." in output
+    assert re.search(r"Balanced accuracy on new subjects +[\d.]+% +[\d.]+% to [\d.]+% +\d+ held-out", output)
+    assert str(tmp_path / "run-audit" / "report.html") in output and "More photos of 'rare' (6 photos)" in output
 
 
 def test_a_killed_run_resumes_to_the_same_weights(blots, tmp_path):
@@ -144,7 +144,7 @@ from training.data.training_set import load_training_set
 from training.distributed import joined
 from training.progress import Progress
 from training.recipe import load_recipe
-from training.overrides import parse_settings
+from training.overrides import parse_overrides
 from training.train import train
 from training.scratch.checkpoint import RunState
 from training.scratch.loop import fit_network
@@ -156,7 +156,7 @@ with joined(torch.device("cpu")) as process:
     group = weakref.ref(torch.distributed.group.WORLD)
     network, _ = fit_network(RunState(recipe=recipe, fingerprint="", curve=[]), data, Path(out, "c"), process, quiet)
     save_file({name: p.detach().contiguous() for name, p in network.named_parameters()}, f"{out}/{process.rank}")
-    train(load_recipe("pretrained", parse_settings(backbone)), source, Path(out, "head"), process, quiet)
+    train(load_recipe("pretrained", parse_overrides(backbone)), source, Path(out, "head"), process, quiet)
 assert group() is None, "its threads could abort the process as it exits"
 """
 

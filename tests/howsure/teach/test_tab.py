@@ -361,7 +361,9 @@ def test_classes_are_merged_or_sent_to_the_pile_and_back_and_reload_keep_their_m
     button(page, "Not a class: send to the pile").click()
     expect(page.locator(".steps [data-view=label]")).to_have_text("Label 2")
     dropped = class_folders(tmp_path / "mine", {"red": 1, "green": 1}, 50)
-    card(page, "red").locator("input").evaluate("input => { input.webkitdirectory = true; }")
+    # A folder cannot be dropped from a test, so the card's input is made to take one, even after the view refreshes.
+    takes_a_folder = "input => { input.webkitdirectory = true; input.removeAttribute = () => {}; }"
+    card(page, "red").locator("input").evaluate(takes_a_folder)
     with page.expect_file_chooser() as choosing:
         card(page, "red").locator("input").click()
     choosing.value.set_files(dropped)

@@ -22,7 +22,7 @@ from model.scorer import Scorer
 from tests.pictures import COFFEE
 from training.recipe import BUILT_IN, load_recipe
 
-RECIPES = sorted(path.stem for path in BUILT_IN.glob("*.toml") if path.stem != "pretrained")
+RECIPES = sorted(path.stem for path in BUILT_IN.glob("*.toml") if path.stem not in ("pretrained", "inspection"))
 
 
 @pytest.fixture(autouse=True)

@@ -10,12 +10,12 @@ from model.bundle.storage import WEIGHTS_FILE
 from model.networks.test_time_augmentation import as_images
 from tests.pictures import blot
 from tests.running import Interrupting, recipe_with, train_tiny
-from training.data.splits import Labelled, TrainingData
 from training.distributed import Process
 from training.scratch.batches import Batches
 from training.scratch.checkpoint import CHECKPOINT_FILE
 from training.scratch.optimizers import learning_rate_factor
 from training.scratch.relatedness_loss import relatedness_loss
+from training.scratch.training_data import Labelled, TrainingData
 
 SETTINGS = ["epochs=4", "polish.share=0.25", "batch_size=10", "unrelated.share=0.5", "unrelated.start=0"]
 
