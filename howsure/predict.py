@@ -50,6 +50,7 @@ def print_answers(
         return picture, pixels
 
     def outcomes_with_maps(writer: MapWriter) -> Iterator[tuple[Found, Prediction | UnreadableImage]]:
+        """Answer the files one at a time, and write each one's map."""
         nonlocal failures
         for [(file, photo)] in prefetched(read, files, 1):
             if isinstance(photo, UnreadableImage):

@@ -34,6 +34,7 @@ class ConsoleProgress(Progress):
 
     @contextmanager
     def task(self, name: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+        """Show a bar while a task runs, and yield the function that advances it."""
         live = self._console.is_terminal
         bar = rich.progress.Progress(
             console=self._console, transient=True, refresh_per_second=2, speed_estimate_period=300, disable=not live

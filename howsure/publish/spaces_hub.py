@@ -62,7 +62,7 @@ def deploy(
             raise UserError(_explain(error, space, hardware or FREE_HARDWARE)) from error
         except httpx.TransportError as error:
             raise UserError(f"could not reach {hub.endpoint}: {error}") from error
-        except ValueError as error:  # how the client tells of rejected front matter
+        except ValueError as error:  # how the client reports rejected front matter
             raise UserError(f"the Hub rejected the Space's card: {' '.join(str(error).split())}") from error
     addresses = [f"{hub.endpoint}/spaces/{space}"]
     with suppress(HfHubHTTPError, httpx.TransportError):  # it runs, whether or not this is answered
@@ -77,6 +77,7 @@ def deploy(
 def _create_or_update(
     hub: HfApi, space: str, hardware: str | None, private: bool, may_overwrite: Callable[[], bool]
 ) -> None:
+    """Create the Space. If it exists, ask before overwriting it, and apply the options that were given."""
     hub.whoami()  # with a bad token, a private Space would seem not to exist
     if not hub.repo_exists(space, repo_type="space"):
         wanted = SpaceHardware(hardware or FREE_HARDWARE)

@@ -21,6 +21,8 @@ def is_loopback(host: str) -> bool:
 
 
 class Gate:
+    """Middleware that refuses requests from other sites and, if there is no password, from other computers."""
+
     def __init__(self, behind: ASGIApp, has_password: bool) -> None:
         self.behind = behind
         self.has_password = has_password
@@ -39,7 +41,9 @@ class Gate:
     def _refusal(self, scope: Scope) -> str:
         """Give the reason for refusing a request, or nothing if it may pass."""
         headers = Headers(scope=scope)
-        host, origin, site = headers.get("host", ""), headers.get("origin"), headers.get("sec-fetch-site")
+        host = headers.get("host", "")
+        origin = headers.get("origin")
+        site = headers.get("sec-fetch-site")
         # A proxy that adds no header often speaks HTTP/1.0, which no browser does.
         is_forwarded = any(name.startswith(PROXY_HEADERS) for name in headers) or scope.get("http_version") == "1.0"
         if not self.has_password and (is_forwarded or not is_loopback(_name_in(host))):

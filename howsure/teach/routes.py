@@ -48,8 +48,10 @@ def _refusing() -> Iterator[None]:
 
 
 def teach_routes(learner: Learner, saves: Saves) -> APIRouter:
+    """Build the routes under `/page/teach`, through which the Teach tab reads and changes the folder."""
     routes = APIRouter(prefix="/page/teach", include_in_schema=False, dependencies=[Depends(_refusing)])
-    store, claims = learner.store, Claims()
+    store = learner.store
+    claims = Claims()
 
     def as_shown(change: Change) -> tuple[list[str], str]:
         """Return the photos that are still what the person saw, and a sentence about any others."""

@@ -75,7 +75,7 @@ class Doubt(NamedTuple):
 
 
 class ActionSummary(NamedTuple):
-    """An action, as History tells it."""
+    """An action, as History shows it."""
 
     action: str
     kind: str
@@ -98,7 +98,7 @@ class Snapshot:
     """All that the templates read, as it is at one moment for one browser tab."""
 
     def __init__(self, learner: Learner, saves: Saves, tab: TabState, claimed: Collection[str] = ()) -> None:
-        """`claimed` are the photos that other people have on screen."""
+        """Prepare one person's views. `claimed` are the photos that other people have on screen."""
         self.store = learner.store
         self.saves = saves
         self.tab = tab

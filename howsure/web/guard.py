@@ -87,6 +87,7 @@ class Guard:
             pass
 
     async def _call_own_route(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass a request to one of our own routes, after checking the password and the number of uploads."""
         request = Request(scope)
         if path != "/healthz" and not await self._is_authorised(request):
             # The page has a form for the password, so its calls must not bring up the browser's own prompt.
@@ -104,6 +105,7 @@ class Guard:
             self.uploads -= is_upload
 
     async def _call_gradio(self, path: str, scope: Scope, receive: Receive, send: Send) -> None:
+        """Pass a request to Gradio, except for those that we must answer differently, such as signing in and out."""
         request = Request(scope)
         if path == "/logout":  # Gradio's own signs out everyone of the same user name
             for token in request.cookies.values():

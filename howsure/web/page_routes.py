@@ -25,6 +25,7 @@ WAITING_SECONDS = 30  # for a photo's turn in Gradio's queue
 
 
 def page_routes(engine: Engine, waiting: Tickets[Photo], metrics: Metrics) -> APIRouter:
+    """Build the routes under `/page`."""
     routes = APIRouter(prefix="/page", include_in_schema=False)
 
     @routes.post("/answer")

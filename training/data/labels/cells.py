@@ -16,14 +16,14 @@ def read_labels(heading: str, cells: Mapping[int, str], inputs: LabelInputs) -> 
     values = {value for in_cell in values_by_cell.values() for value in in_cell}
     lists = _lists_among(values, heading)
     lists = {value: items for value, items in lists.items() if match_key(value) not in inputs.declared_classes}
-    # Beside another sign, such as `+`, the placeholders `-` and `?` are classes.
-    signs = {value for value in values if not any(map(str.isalnum, value))}
-    sign_classes = set() if all(map(is_placeholder, signs)) else signs
+    # Beside another symbol, such as `+`, the placeholders `-` and `?` are classes.
+    symbols = {value for value in values if not any(map(str.isalnum, value))}
+    symbol_classes = set() if all(map(is_placeholder, symbols)) else symbols
     labels = {}
     for cell, in_cell in values_by_cell.items():
         names = {match_key(name): name for value in in_cell for name in lists.get(value, [value])}.values()
         labels[cell] = SEVERAL.join(
-            sorted(name for name in names if name in sign_classes or not inputs.means_no_label(name))
+            sorted(name for name in names if name in symbol_classes or not inputs.means_no_label(name))
         )
     return {image: labels[cell] for image, cell in cells.items() if labels[cell]}
 
