@@ -9,9 +9,11 @@ import torch
 from howsure.reports.markup import counted
 from howsure.web.answer_card import Ranked, live_frame, verdict_values
 from howsure.web.rendering import render
+from model.bundle.schema import ErrorLimit
 from model.prediction import judge, predictions
 from model.scorer import Scores
 from model.text import percent
+from tests.pictures import CAT
 
 NONE = "“none of these”"
 
@@ -76,3 +78,14 @@ def test_probably_means_more_likely_than_not(answers, shipped):
 def test_sentences_are_spaced_and_counts_agree_with_their_nouns(answers):
     assert [text for _, _, text, _ in answers if re.search(r"\.[A-Z“]| [.,]", text) or text[-1] != "."] == []
     assert [counted(count, "image") for count in (0, 1, 1200)] == ["0 images", "1 image", "1,200 images"]
+
+
+@pytest.mark.parametrize("supported", [True, False])
+def test_a_confident_answer_names_the_error_limit_only_if_it_could_be_promised(shipped, supported):
+    limit = ErrorLimit(wanted=0.01, supported=supported)
+    calibration = shipped.metadata.calibration.model_copy(update={"max_error": limit})
+    metadata = shipped.metadata.model_copy(update={"calibration": calibration})
+    answer = shipped.predict(CAT)
+    ranked = [Ranked(metadata.classes.index(entry.label), entry.label, entry.probability) for entry in answer.top]
+    html = render("verdict.html", prediction=answer, metadata=metadata, **verdict_values(answer, ranked))
+    assert "Confident: cat" in html and ("at most 1.0%" in html) == supported
