@@ -26,7 +26,7 @@ from model.networks.network import Network
 METADATA_FILE, WEIGHTS_FILE, SEEN_FILE = "bundle.json", "weights.safetensors", "seen.safetensors"
 # The parts of the origin that name folders, columns or images. They are kept with the hashes.
 PRIVATE = [("data", "groups"), ("data", "sampled"), ("recipe", "unrelated", "leave_out")]
-PRIVATE += [("recipe", "data", key) for key in ("groups", "file", "label", "subject", "exclude")]
+PRIVATE += [("recipe", "data", key) for key in ("groups", "file", "label", "no_label", "subject", "exclude")]
 SHIPPED = Path(__file__).resolve().parents[2] / "weights"
 
 

@@ -128,6 +128,7 @@ def test_a_space_gets_no_hash_folder_name_or_unasked_photo(howsure, blots, tiny_
         data, model = shutil.copytree(blots, tmp_path / "data"), tmp_path / "model"
         (data / "red").rename(data / "secret red")
         private = ['data.groups={warm=["secret red"]}', 'unrelated.leave_out=["secret"]', "data.exclude=secret.*"]
+        private.append('data.no_label=["secret pile"]')
         origin = train_tiny(data, model, *tiny_backbone, *private, recipe="pretrained").metadata.origin
         assert (origin.data.groups, origin.recipe["data"]["exclude"]) == ({"warm": ("secret red",)}, ["secret.*"])
     monkeypatch.setenv("HOWSURE_EXAMPLES", str(blots))
