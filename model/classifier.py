@@ -42,8 +42,9 @@ class Examination:
 class Explanation(NamedTuple):
     """A prediction, and a square map that stretches over the whole photo.
 
-    For an inspection model, the map is 0 at the threshold and counts standard deviations of good parts' scores. For
-    other models it is positive where the photo speaks for the top class, and negative where for the runner-up.
+    For an inspection model, the map is positive at the places that made the part fail. Its unit is the standard
+    deviation of good parts' scores. For other models, it is positive where the photo speaks for the top class, and
+    negative where it speaks for the runner-up.
     """
 
     prediction: Prediction

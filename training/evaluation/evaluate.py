@@ -82,8 +82,9 @@ def evaluate(
         cause = "only new images can compare two models" if against else why_not_cross_validated(bundle, found, data)
         if cause:
             raise UserError(
-                f"none of the {len(found.of(*splits)):,} readable images to score in {source} is new to the model: it "
-                f"trained or calibrated on them, or on near-copies; and {cause}. Give it other photos"
+                f"none of the {len(found.of(*splits)):,} readable images to score in {source} is new to the model, "
+                "because it trained or calibrated on them or on copies of them. Its own results cannot be used, "
+                f"as {cause}. Give it other photos"
             )
         kept, scored = cross_validated(bundle, found)
         description = "the training folder, cross-validated"
