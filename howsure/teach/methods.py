@@ -19,7 +19,13 @@ from training.data.manifest import Manifest, Row, labels_of
 from training.data.sources import File
 from training.distributed import Process
 from training.fit_result import FitResult
-from training.inspection.train_memory import MIN_GOOD_PHOTOS, cut_backbone_for, fit_on_patches, patches_of
+from training.inspection.train_memory import (
+    MIN_GOOD_PHOTOS,
+    cut_backbone_for,
+    fit_on_patches,
+    patches_of,
+    scores_of_patches,
+)
 from training.pretrained.embeddings import embed_files, synthetic_embeddings
 from training.pretrained.head import fit_on_rows, scores_of
 from training.pretrained.look_alikes import with_look_alikes
@@ -126,10 +132,8 @@ class Inspection(Method):
         return fit_on_patches(manifest, recipe, self.extractor, lambda rows: (self.embeddings[r.digest] for r in rows))
 
     def scores(self, digests: Sequence[bytes], bundle: Bundle) -> Scores:
-        network = bundle.network
-        assert isinstance(network, InspectionNetwork)
-        found = (network.maps_of(self.embeddings[digest][None].float()) for digest in digests)
-        return Scores.joined(Scores(logits := network.head(maps), bundle.ood_score(maps, logits)) for maps in found)
+        assert isinstance(bundle.network, InspectionNetwork)
+        return scores_of_patches(bundle.network, (self.embeddings[digest] for digest in digests))
 
     def direction(self, digest: bytes) -> Tensor:
         return self.embeddings[digest].mean(0)

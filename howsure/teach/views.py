@@ -23,8 +23,6 @@ from howsure.teach.pile import Suggestion
 from howsure.teach.saves import Saves
 from howsure.web import rendering
 from model.bundle.schema import MIN_SUBJECTS
-from model.performance import cautions, held_out_accuracies
-from model.text import quoted
 from training.data.audit import Audit
 from training.inspection.train_memory import MIN_GOOD_PHOTOS
 from training.recipe import InspectionRecipe
@@ -33,15 +31,14 @@ from training.training_summary import TRUSTED_SUBJECTS, next_step
 HERE = Path(__file__).parent
 TEMPLATES = environment(HERE / "templates", HERE / "scripts", *rendering.FOLDERS)
 TEMPLATES.filters |= {"encoded": encoded, "home": home_of, "for_shell": lambda path: shlex.quote(str(path))}
-TEMPLATES.filters |= {"quoted": quoted}
 TEMPLATES.globals |= {
     "PILE": PILE,
     "REMOVED": REMOVED,
     "MIN_SUBJECTS": MIN_SUBJECTS,
     "MIN_GOOD_PHOTOS": MIN_GOOD_PHOTOS,
+    "TRUSTED_SUBJECTS": TRUSTED_SUBJECTS,
+    "next_step": next_step,
 }
-TEMPLATES.globals |= {"TRUSTED_SUBJECTS": TRUSTED_SUBJECTS}
-TEMPLATES.globals |= {"next_step": next_step, "cautions": cautions, "held_out_accuracies": held_out_accuracies}
 NUMBER_KEYS = 9
 Name = Annotated[str, AfterValidator(decoded)]
 Region = Literal["steps", "work", "glance", "standing", "last", "choices", "known", "model"]

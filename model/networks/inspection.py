@@ -111,6 +111,7 @@ class InspectionNetwork(Network):
     def __init__(self, spec: InspectionSpec, classes: int, backbone: Backbone | None = None) -> None:
         super().__init__()
         self.spec = spec
+        self.classes = classes
         self.backbone = backbone or Backbone(spec.backbone, depth=spec.depth)
         self.memory = Memory(torch.zeros(spec.centres, spec.width), torch.zeros(spec.side**2, spec.width))
         self.faults = KnownFaults(spec.width, classes) if classes > 1 else None

@@ -40,9 +40,9 @@ def measurable(counts: Tensor) -> Tensor:
     return enough if enough.sum() >= max(2, len(counts) / 2) else torch.zeros_like(enough)
 
 
-def effective_count(subjects: ArrayLike) -> float:
+def effective_count(subjects: ArrayLike, weights: ArrayLike | None = None) -> float:
     """Count how many independent images these are worth, if a subject's images all fare alike (Kish's formula)."""
-    sizes = np.unique(subjects, return_counts=True)[1]
+    sizes = np.bincount(np.unique(subjects, return_inverse=True)[1], weights)
     return float(sizes.sum() ** 2 / (sizes**2).sum())
 
 

@@ -79,10 +79,9 @@ def weighted_noise_floor(confidence: Floats, subjects: Integers, weights: Floats
     place = bin_of(confidence)
     total = 0.0
     for inside in (place == number for number in np.unique(place)):
-        subject_weights = np.bincount(subjects[inside], weights[inside])
-        count = round(subject_weights.sum() ** 2 / (subject_weights**2).sum())
+        count = round(effective_count(subjects[inside], weights[inside]))
         mean_confidence = float(np.average(confidence[inside], weights=weights[inside]))
-        total += subject_weights.sum() * expected_gap(count, mean_confidence)
+        total += weights[inside].sum() * expected_gap(count, mean_confidence)
     return float(total / weights.sum())
 
 

@@ -81,6 +81,17 @@ def patches_of(runner: Runner, pixels: Tensor) -> Tensor:
     return torch.cat(runner.in_passes(run, pixels))
 
 
+def scores_of_patches(network: InspectionNetwork, photos: Iterable[Tensor]) -> Scores:
+    """Score photos one at a time, from the patches of each. There may be no photo."""
+    ood_score = WorstPlaces()
+    found = [Scores(torch.zeros(0, network.classes), torch.zeros(0))]
+    for photo in photos:
+        maps = network.maps_of(photo[None].float())
+        logits = network.head(maps)
+        found.append(Scores(logits, ood_score(maps, logits)))
+    return Scores.joined(found)
+
+
 def fit_on_patches(
     manifest: Manifest, recipe: InspectionRecipe, extractor: InspectionNetwork, patches: PatchSource
 ) -> FitResult:
@@ -96,7 +107,6 @@ def fit_on_patches(
     rows = kept + others
     spec = extractor.spec.model_copy(update={"normal": classes.index(normal)})
     network = InspectionNetwork(spec, len(classes), extractor.backbone)
-    ood_score = WorstPlaces()
     photos = iter(patches(rows))
     kept_patches = list(islice(photos, len(kept)))
     labels = labels_of(rows, classes)
@@ -107,19 +117,15 @@ def fit_on_patches(
     held_out = fit_and_cross_validate(network, labels, subjects_of(rows), kept_patches, photos, recipe.seed)
 
     def score(others: Sequence[Row]) -> Scored:
-        found = [Scores(torch.zeros(0, len(classes)), torch.zeros(0))]
-        for photo in patches(others) if others else ():
-            maps = network.maps_of(photo[None].float())
-            logits = network.head(maps)
-            found.append(Scores(logits, ood_score(maps, logits)))
-        return Scored(list(others), Scores.joined(found).as_one_view())
+        scores = scores_of_patches(network, patches(others) if others else ())
+        return Scored(list(others), scores.as_one_view())
 
     return FitResult(
         manifest=manifest,
         architecture=network.spec,
         preprocessing=recipe.preprocessing,
         network=network,
-        ood_score=ood_score,
+        ood_score=WorstPlaces(),
         origin=origin_of(manifest, recipe, spec.backbone, sum(map(torch.numel, network.state_dict().values()))),
         score=score,
         trained=rows,
